@@ -1,0 +1,28 @@
+"""Growth-optimal betting when the probabilities are only partly known, with certified answers."""
+
+from kelly_cvx import catalog
+from kelly_cvx.audit.measures import causal_entropy, directed_information, expected, growth
+from kelly_cvx.audit.simulation import Simulation, simulate
+from kelly_cvx.data.estimation import estimate, estimate_dynamics
+from kelly_cvx.errors import (
+    ConvergenceError,
+    InfeasibleError,
+    KellyError,
+    ModelError,
+    TooLargeError,
+)
+from kelly_cvx.methods.known import best_response, kelly
+from kelly_cvx.methods.lagrangian import DualValue, dual_function
+from kelly_cvx.methods.program import Program, to_cvxpy
+from kelly_cvx.methods.solve import solve
+from kelly_cvx.methods.worst import WorstCase, worst_case
+from kelly_cvx.model.constraints import Constraint
+from kelly_cvx.model.law import Law
+from kelly_cvx.model.market import Market
+from kelly_cvx.model.problem import Problem
+from kelly_cvx.model.solution import Certificate, Solution, Stats
+from kelly_cvx.model.statistics import Statistic
+from kelly_cvx.model.strategy import Bet, Strategy
+from kelly_cvx.model.table import Table, table
+
+__version__ = "0.1.0"

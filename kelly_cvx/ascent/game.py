@@ -1,0 +1,62 @@
+"""What the ascent asks of a method, and what it gives back."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from kelly_cvx.audit.certificate import best_possible, certify
+from kelly_cvx.model.base import Array
+from kelly_cvx.model.flow import Field, Sweep
+from kelly_cvx.model.problem import Instance
+from kelly_cvx.model.solution import Certificate, Iterate
+from kelly_cvx.model.strategy import Strategy
+
+
+class Point(Protocol):
+    """The adversary's best reply to some multipliers."""
+
+    theta: Array
+    sweep: Sweep
+    law: Field
+    moments: Array
+    """The gradient of ``sweep.total``."""
+    magnitudes: Array
+
+    def curvature(self, directions: Array) -> Array:
+        """Give DᵀHD, where H is the Hessian of ``sweep.total``."""
+
+
+@dataclass(frozen=True, eq=False)
+class Answer:
+    """Bets, multipliers and a law, with the audit's verdict on them."""
+
+    instance: Instance
+    theta: Array
+    sweep: Sweep
+    strategy: Strategy
+    law: Field
+    certificate: Certificate
+    trace: tuple[Iterate, ...] = ()
+    runaway: Array | None = None
+    """A direction in which the multipliers were still running off when the bets had converged."""
+
+
+def audited(
+    instance: Instance, theta: Array, sweep: Sweep, strategy: Strategy, law: Field, log_prices: Field
+) -> Answer:
+    """Submit bets and a law to the audit, with the prices that bound all bets under that law."""
+    ceiling = best_possible(instance, law, log_prices)
+    certificate = certify(instance, strategy._log_payouts(instance.flow), theta, law, ceiling)
+    return Answer(instance, theta, sweep, strategy, law, certificate)
+
+
+class Game(Protocol):
+    """A way to evaluate the dual function."""
+
+    def kinked(self, instance: Instance) -> bool:
+        """Tell whether the function has kinks, and so must be approached through smoothing."""
+
+    def evaluate(self, instance: Instance, theta: Array, smoothing: float) -> Point:
+        """Find the adversary's best reply."""
+
+    def conclude(self, instance: Instance, theta: Array, point: Point) -> Answer:
+        """Pair the unsmoothed bets at ``theta`` with the point's law, and audit the two."""

@@ -1,0 +1,1 @@
+"""Judges answers and finds none. Nothing here trusts what a solver reports."""

@@ -1,0 +1,81 @@
+"""Bound the best guaranteed growth from both sides.
+
+Below: for any bets and any θ, every law that meets the constraints has
+
+    E[Σ log payout] >= σ(θ) + min over all laws of E[Σ log payout - θ·f],
+
+and that minimum is one hard pass. Above: under a law p that meets the constraints, no bets grow
+faster than E[Σ log(p / r)], for any prices r at which no asset is worth more than it costs.
+"""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from kelly_cvx.audit.extremes import greatest
+from kelly_cvx.model.base import Array
+from kelly_cvx.model.flow import Field, each
+from kelly_cvx.model.problem import Instance
+from kelly_cvx.model.solution import Certificate
+
+
+def guaranteed(
+    instance: Instance, log_payouts: Iterable[Array], theta: Array, guess: Field | None = None
+) -> float:
+    """Give a lower bound on the growth of some bets under every law that meets the constraints."""
+    flow, reward, reached = instance.flow, [], None
+    fields = zip(instance.features.reward(flow, theta), log_payouts, instance.log_q, strict=True)
+    for layer, (earned, paid, log_q) in enumerate(fields):
+        if not paid.min() > -np.inf:
+            usable = log_q > -np.inf
+            lost = usable & ~(paid > -np.inf)
+            if lost.any():
+                reached = reached or flow.reach(each(np.isfinite, instance.log_q))
+                if (lost & reached[layer]).any():
+                    return -np.inf
+            paid = np.where(paid > -np.inf, paid, 0.0)  # noqa: PLW2901
+        reward.append(np.where(log_q > -np.inf, earned - paid, -np.inf))
+    return instance.region.support(theta) - greatest(flow, reward, guess=guess).total
+
+
+def best_possible(instance: Instance, law: Field, log_prices: Field | None = None) -> Iterator[Array]:
+    """Yield log(p / r), first scaling the prices down until no asset is worth more than it costs."""
+    flow, market = instance.flow, instance.flow.market
+
+    def affordable(log_r: Array, book: Array) -> Array:
+        if market._payoffs is None:
+            log_r = np.minimum(log_r, book)
+        worth = np.exp(log_r).sum(axis=0) if market.cash else 1.0
+        if market._payoffs is not None:
+            worth = np.maximum(worth, np.einsum("xs,xsa->sa", np.exp(log_r), book).max(axis=1))
+        # The floor stands in for minus infinity, where the law has no mass.
+        return np.asarray(np.maximum(log_r - np.log(np.maximum(worth, 1.0)), -1e300))
+
+    book = flow.log_q if market._payoffs is None else flow.payoffs
+    for p, log_r in zip(law, each(affordable, log_prices or instance.log_q, book), strict=True):
+        yield np.log(np.maximum(p, 1e-320)) - log_r
+
+
+def certify(
+    instance: Instance,
+    log_payouts: Iterable[Array],
+    theta: Array,
+    law: Field,
+    ceiling: Iterable[Array],
+) -> Certificate:
+    """Bound the growth below by the bets, and above by the law's expectation of ``ceiling``."""
+    flow, features = instance.flow, instance.features
+    lower = guaranteed(instance, log_payouts, theta, law)
+    mass = flow.forward(law)
+    upper = flow.expectation(mass, ceiling)
+    moments, _ = features.measure(flow, mass)
+    miss = np.abs(moments - instance.region.nearest(moments))
+    gap = abs(upper - lower) + float(np.abs(theta) @ miss)
+    return Certificate(lower, max(upper, lower), gap, float((miss / features.norm).max(initial=0)))
+
+
+def shortfall(instance: Instance, certificate: Certificate) -> float:
+    """Give the least tolerance that a certificate meets: per round, and relative above 1 nat."""
+    weight = max(instance.flow.market._weight, abs(certificate.upper))
+    worst = np.max([certificate.gap / weight, certificate.residual])
+    return float(worst) if np.isfinite(worst) else np.inf

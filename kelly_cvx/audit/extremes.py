@@ -1,0 +1,46 @@
+"""The greatest expected reward of any law: Bellman's recursion with a hard maximum."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kelly_cvx.model.base import Array
+from kelly_cvx.model.flow import Field, Flow, Sweep, each
+from kelly_cvx.model.problem import Instance
+
+
+class Best(NamedTuple):
+    """In each node, the best outcomes, and those within a resolution of the best."""
+
+    best: Array
+    near: Array
+
+    @property
+    def law(self) -> Array:
+        """A law that attains the maximum."""
+        return evenly(self.best)
+
+
+def evenly(cells: Array) -> Array:
+    """Spread each node's probability evenly over its marked outcomes."""
+    return np.asarray(cells / cells.sum(axis=0))
+
+
+def greatest(flow: Flow, reward: Field, resolution: float = 0.0, guess: Field | None = None) -> Sweep:
+    """Maximise over all laws. A cell that no law may use has the reward minus infinity."""
+
+    def backup(layer: int, q: Array) -> tuple[Array, Best]:
+        top = q.max(axis=0)
+        best = q == top
+        if not resolution:
+            return top, Best(best, best)
+        return top, Best(best, q >= top - resolution * np.abs(q[np.isfinite(q)]).max())
+
+    return flow.backward(reward, backup, guess)
+
+
+def greatest_along(instance: Instance, direction: Array, resolution: float = 0.0) -> Sweep:
+    """Maximise direction · moments over the laws that keep to the usable cells."""
+    reward = instance.features.reward(instance.flow, direction)
+    usable = each(lambda f, log_q: np.where(log_q > -np.inf, f, -np.inf), reward, instance.log_q)
+    return greatest(instance.flow, usable, resolution)

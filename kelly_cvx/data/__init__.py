@@ -1,0 +1,1 @@
+"""From records to constraints and stakes. Nothing here reads a file."""

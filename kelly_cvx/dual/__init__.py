@@ -1,0 +1,1 @@
+"""Theorem 5: the dual, by dynamic programming. It shares no evaluation with the primal."""

@@ -1,0 +1,1 @@
+"""The public ways to solve: each picks a method, and reports what it certified."""

@@ -1,0 +1,99 @@
+"""Pick a method, and return its answer only if the audit certifies it."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from kelly_cvx.ascent.game import Answer
+from kelly_cvx.ascent.maximise import maximise
+from kelly_cvx.dual.fit import on_settled_flow
+from kelly_cvx.dual.gradient import descend
+from kelly_cvx.dual.passes import Betting
+from kelly_cvx.errors import ModelError
+from kelly_cvx.methods import report
+from kelly_cvx.methods.choice import CONIC, select, tolerance
+from kelly_cvx.methods.conflict import explained
+from kelly_cvx.methods.program import to_cvxpy
+from kelly_cvx.model.base import Array, whole_number
+from kelly_cvx.model.problem import Instance, Problem
+from kelly_cvx.model.solution import Solution, Stats
+
+
+def solve(
+    problem: Problem,
+    method: str = "auto",
+    *,
+    tol: float | None = None,
+    solver: str | None = None,
+    max_cells: int | None = None,
+    max_steps: int | None = None,
+    learning_rate: float | Callable[[int], float] | None = None,
+) -> Solution:
+    """Find the strategy with the best worst-case expected log growth, and prove that it is.
+
+    Parameters
+    ----------
+    problem : Problem
+    method : {"auto", "primal", "occupancy", "dual", "gradient"}
+        ``"primal"`` is Equation 12 over all histories, and ``"occupancy"`` the same program over
+        Markov states. ``"dual"`` is Theorem 5, and ``"gradient"`` is Algorithm 1. ``"auto"``
+        takes ``"dual"`` where it applies, and otherwise the smaller conic form.
+    tol : float, optional
+        The largest gap and residual, per round, that the certificate may show. The default is
+        1e-9, or 1e-7 for ``"gradient"``.
+    solver : str, optional
+        The conic solver: ``"CLARABEL"`` by default, or ``"SCS"``.
+    max_cells : int, optional
+        The size past which a conic form is refused: by default 100,000 cells for ``"primal"``
+        (binary T=8 has 87,380) and 250,000 for ``"occupancy"``.
+    max_steps : int, optional
+        A limit on the steps of ``"dual"`` or ``"gradient"``.
+    learning_rate : float or callable, optional
+        For ``"gradient"``: λ, or λ as a function of the step's number.
+
+    Raises
+    ------
+    InfeasibleError
+        No law meets the constraints.
+    TooLargeError
+        The problem is past the method's size.
+    ConvergenceError
+        No answer could be certified to ``tol``.
+
+    Examples
+    --------
+    >>> coin = kc.Market(["heads", "tails"], odds=2)
+    >>> solution = kc.solve(kc.Problem(coin, [coin.prob(lambda x: x == "heads") >= 0.6]))
+    >>> round(solution.growth, 6), solution.bet().stakes
+    (0.020136, array([0.6, 0.4]))
+    """
+    started, method = time.perf_counter(), select(problem, method, solver)
+    for name, value, methods in (
+        ("max_cells", max_cells, CONIC),
+        ("max_steps", max_steps, ("dual", "gradient")),
+        ("learning_rate", learning_rate, ("gradient",)),
+    ):
+        if value is not None and method not in methods:
+            raise ModelError(f"{name} is for method={' or '.join(map(repr, methods))}, not {method!r}")
+    if method in CONIC:
+        solution = to_cvxpy(problem, method, max_cells=max_cells).solve(tol=tol, solver=solver)
+        return replace(solution, stats=replace(solution.stats, seconds=time.perf_counter() - started))
+    accuracy = tolerance(tol, 1e-7 if method == "gradient" else 1e-9)
+    steps = None if max_steps is None else whole_number(max_steps, "max_steps")
+
+    def newton(instance: Instance, start: Array | None) -> Answer:
+        return maximise(Betting(), instance, accuracy, start, max_steps=steps)
+
+    def algorithm_1(instance: Instance, start: Array | None) -> Answer:
+        if Betting().kinked(instance):
+            raise ModelError(
+                "method='gradient' is the paper's algorithm, which stakes everything. For a book "
+                "with a margin use method='dual', or build the market with cash=False"
+            )
+        # Gradient steps cannot tell slow progress from infeasibility, so Newton's decide that.
+        narrowed = maximise(Betting(), instance, accuracy).instance
+        return descend(narrowed, accuracy, learning_rate, steps)
+
+    with explained():
+        answer = on_settled_flow(problem, newton if method == "dual" else algorithm_1)
+    return report.solution(answer, Stats(method, time.perf_counter() - started))

@@ -1,0 +1,1 @@
+"""What a problem and an answer are. Nothing here solves anything."""

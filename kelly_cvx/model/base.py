@@ -1,0 +1,99 @@
+"""Types, immutability and the reading of plain numeric arguments."""
+
+import math
+import numbers
+import reprlib
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kelly_cvx.errors import ModelError
+
+Array: TypeAlias = NDArray[Any]
+Matrix: TypeAlias = Any
+"""A two-dimensional NumPy array or a SciPy CSR array."""
+Quantity: TypeAlias = Any
+"""A number, a 1-D array, a mapping from labels, a :func:`table` or a function."""
+
+ROW_TOLERANCE = 1e-9
+"""How far from one a row of probabilities may sum. Accepted rows are renormalised."""
+
+
+class Immutable:
+    """Attributes are set once, through ``_set``."""
+
+    def _set(self, **attributes: Any) -> None:
+        vars(self).update(attributes)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError(f"a {type(self).__name__} is immutable: build a new one")
+
+    def __delattr__(self, name: str) -> None:
+        self.__setattr__(name, None)
+
+
+def read_only(array: Array) -> Array:
+    """Lock an array that an immutable object hands out."""
+    array.flags.writeable = False
+    return array
+
+
+def log(array: Array) -> Array:
+    """Take logarithms, with zero going quietly to minus infinity."""
+    with np.errstate(divide="ignore"):
+        return np.asarray(np.log(array))
+
+
+def floats(value: Any, argument: str) -> Array:
+    """Copy numbers into a new float array."""
+    try:
+        if np.ma.is_masked(value):
+            raise ValueError("some entries are masked")
+        array = np.asarray(value)
+        if array.dtype.kind in "cmM":
+            raise TypeError(f"the entries are {array.dtype}")
+        return array.astype(float)
+    except (TypeError, ValueError) as error:
+        raise ModelError(
+            f"{argument} must be real numbers in a regular shape, "
+            f"not {reprlib.repr(value)} ({error})"
+        ) from None
+
+
+def require(valid: Any, array: Array, argument: str, rule: str) -> None:
+    """Refuse a plain array at its first entry that is not valid."""
+    if not np.all(valid):
+        index = tuple(np.argwhere(~np.asarray(valid))[0].tolist())
+        position = str(list(index)) if index else ""
+        raise ModelError(f"{argument}{position} is {array[index]:.12g}: {rule}")
+
+
+def whole_number(value: Any, argument: str, least: float = 1, most: float = math.inf) -> int:
+    """Read an integer in a range. ``1e9`` counts as one."""
+    real = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not (real and math.isfinite(value) and value == int(value) and least <= value <= most):
+        span = f"of at least {least}" if most == math.inf else f"from {least} to {most}"
+        raise ModelError(f"{argument} must be a whole number {span}, not {value!r}")
+    return int(value)
+
+
+def fraction(value: Any, argument: str, *, zero: bool = False, one: bool = False) -> float:
+    """Read a number between 0 and 1. The flags admit the ends."""
+    number = float(value) if isinstance(value, numbers.Real) else math.nan
+    if not (0 < number < 1 or (zero and number == 0) or (one and number == 1)):
+        span = f"{'[' if zero else '('}0, 1{']' if one else ')'}"
+        raise ModelError(f"{argument} must be a number in {span}, not {value!r}")
+    return number
+
+
+def choice(value: Any, argument: str, options: Any) -> None:
+    """Refuse a value that is not one of the named options."""
+    if not isinstance(value, str) or value not in options:
+        raise ModelError(f"{argument} is {value!r}: choose from {', '.join(map(repr, options))}")
+
+
+def instance_of(value: Any, argument: str, kind: type) -> None:
+    """Refuse an argument of the wrong class, such as a market given for a problem."""
+    if not isinstance(value, kind):
+        raise ModelError(f"{argument} must be a kc.{kind.__name__}, not {type(value).__name__}")

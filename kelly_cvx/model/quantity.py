@@ -1,0 +1,298 @@
+"""Read a quantity in any of the forms that users write, and give its :class:`Values`."""
+
+import inspect
+import itertools
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from kelly_cvx.errors import ModelError, TooLargeError
+from kelly_cvx.model.axes import HISTORIES, ROW_AXES, VOCABULARY, Axes, Labels
+from kelly_cvx.model.base import Array, Quantity, floats
+from kelly_cvx.model.histories import Histories
+from kelly_cvx.model.table import Table
+from kelly_cvx.model.values import Values, at, check_entries, dense
+
+MAX_CALLS = 5_000_000
+_STATE = ("t", "x_prev", "y")
+
+
+@dataclass(frozen=True)
+class Role:
+    """What one kind of quantity may depend on."""
+
+    axes: tuple[str, ...]
+    natural: str
+    """The axis that a 1-D array or a mapping runs over."""
+    last: str | None = None
+    missing: float | None = None
+    """The value of a label that a mapping leaves out, if that is allowed."""
+
+    def rounds(self, axes: Axes) -> float:
+        """Give the length along ``t``. Nothing follows the last round, so dynamics stop short."""
+        return max(axes.horizon - (self.last == "y_next"), 1)
+
+
+ODDS = Role((*_STATE, "x"), "x")
+PAYOFFS = Role((*_STATE, "x", "asset"), "x", "asset")
+DYNAMICS = Role((*_STATE, "x", "y_next"), "y_next", "y_next", missing=0.0)
+INITIAL = Role(("y",), "y", missing=0.0)
+FEATURE = Role((*_STATE, "x", "k"), "x", "k")
+LAW = Role((*_STATE, "x"), "x", missing=0.0)
+HOLDINGS = Role((*_STATE, "asset"), "asset", "asset", missing=0.0)
+
+
+def parameters(function: Callable[..., Any], argument: str, names: Iterable[Any]) -> list[str]:
+    """List the parameters that a function must be given. One of ``names`` may have no default."""
+    try:
+        signature = inspect.signature(function)
+    except (TypeError, ValueError):
+        raise ModelError(f"{argument}: {function!r} has no named parameters to read") from None
+    required = []
+    for name, parameter in signature.parameters.items():
+        if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+            raise ModelError(f"{argument} takes {parameter}: name what it depends on instead")
+        if parameter.default is parameter.empty:
+            required.append(name)
+        elif name in names:
+            raise ModelError(
+                f"{argument} gives its parameter {name!r} the default {parameter.default!r}. Drop "
+                f"the default to be given {name}, or rename the parameter to keep it"
+            )
+    return required
+
+
+def call_on(
+    function: Callable[..., Any], argument: str, names: Sequence[str], points: Iterable[Any]
+) -> list[Any]:
+    """Call a function at each point. Its own errors pass through, with the point noted."""
+    declared = inspect.signature(function).parameters.values()
+    by_name = any(parameter.kind is parameter.KEYWORD_ONLY for parameter in declared)
+    results: list[Any] = []
+    point = ()
+    try:
+        for point in points:
+            results.append(  # noqa: PERF401 (the handler needs the failing point)
+                function(**dict(zip(names, point, strict=True))) if by_name else function(*point)
+            )
+    except Exception as error:
+        error.add_note(f"raised by {argument}{at(dict(zip(names, point, strict=True)))}")
+        raise
+    return results
+
+
+def reads_history(quantity: Quantity, argument: str) -> bool:
+    """Tell whether a quantity is a function of ``ys``, ``xs`` or ``xs_prev``."""
+    names = parameters(quantity, argument, VOCABULARY) if callable(quantity) else []
+    return any(name in HISTORIES for name in names)
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Reads one argument of one call."""
+
+    axes: Axes
+    argument: str
+    role: Role
+
+    def markov(self, quantity: Quantity) -> Values:
+        """Tabulate a quantity that does not read the history."""
+        if isinstance(quantity, Table):
+            if sparse.issparse(quantity.array):
+                return self._sparse(quantity)
+            return self._dense(self._in_label_order(quantity), quantity.axes)
+        if callable(quantity):
+            return self._function(quantity)
+        array = self._vector(quantity)
+        if array.ndim > 1:
+            example = " ".join(self.role.axes[: 5 if self.role.last != "k" else 4][-array.ndim :])
+            raise ModelError(
+                f"{self.argument} is a bare array of shape {array.shape}, whose axes could be in "
+                f'any order. Name them, as in kc.table({self.argument}, "{example}")'
+            )
+        return self._dense(array, [self.role.natural][: array.ndim])
+
+    def history(self, function: Callable[..., Any], levels: Sequence[Histories]) -> Values:
+        """Evaluate a function of the history on some levels of the tree."""
+        arrays, lasts = zip(*(self._on_level(function, level) for level in levels), strict=True)
+        if len({array.shape[::2] for array in arrays}) > 1:
+            raise ModelError(f"{self.argument} returns vectors of different lengths")
+        return Values.on_levels(arrays, levels, lasts[0])
+
+    def _on_level(self, function: Callable[..., Any], level: Histories) -> tuple[Array, str | None]:
+        names = self._parameters(function)
+        outcomes = self.axes.outcomes.names if {"x", "xs"} & set(names) else [None]
+        last = self.role.last if self.role.last in names else None
+        columns = self.axes.labels(last).names if last else [None]
+        cells = list(itertools.product(outcomes, range(len(level)), columns))
+        pasts = level.tuples("xs_prev") if {"xs", "xs_prev"} & set(names) else []
+        by_node = {
+            "t": lambda: [level.t] * len(level),
+            "y": lambda: self.axes.signals.take(level.signal).tolist(),
+            "x_prev": lambda: self.axes.outcomes.take(level.previous).tolist(),
+            "ys": lambda: level.tuples("ys"),
+            "xs_prev": lambda: pasts,
+        }
+
+        def column(name: str) -> list[Any]:
+            if name in by_node:
+                known = by_node[name]()
+                return [known[node] for _, node, _ in cells]
+            if name == "xs":
+                return [(*pasts[node], x) for x, node, _ in cells]
+            return [x if name == "x" else other for x, _, other in cells]
+
+        results = call_on(function, self.argument, names, zip(*map(column, names), strict=True))
+        array, returned = self._results(results, ["x", *names] if "xs" in names else names)
+        array = array.reshape(len(outcomes), len(level), -1)
+        if returned == "x":
+            array, returned = array.transpose(2, 1, 0), None
+        return array, last or returned
+
+    def _function(self, function: Callable[..., Any]) -> Values:
+        names = self._parameters(function)
+        sizes = [self._size(name) for name in names]
+        if math.prod(sizes) > MAX_CALLS:
+            raise TooLargeError(
+                f"{self.argument} would be called {math.prod(sizes):,} times, and the limit is "
+                f"{MAX_CALLS:,}. Drop the parameters that it does not use, or give it as a "
+                "kc.table (a sparse one if need be) and use method='dual'"
+            )
+        grids = [range(n) if a == "t" else self.axes.labels(a).names for a, n in zip(names, sizes)]
+        points = itertools.product(*grids)
+        results = call_on(function, self.argument, names, itertools.islice(points, 1))
+        check_entries(math.prod(sizes) * np.size(np.array(results, dtype=object)), self.argument)
+        results += call_on(function, self.argument, names, points)
+        array, returned = self._results(results, names)
+        axes = [*names, returned] if returned else names
+        return self._dense(array.reshape(*sizes, *array.shape[1:]) if axes else array[0], axes)
+
+    def _parameters(self, function: Callable[..., Any]) -> list[str]:
+        names = parameters(function, self.argument, VOCABULARY)
+        allowed = [axis for axis in self.role.axes if axis != "k"]
+        if "t" in allowed:
+            allowed += [name for name in HISTORIES if name != "xs" or "x" in allowed]
+        for name in names:
+            if name not in allowed:
+                raise ModelError(
+                    f"{self.argument} has the unknown parameter {name!r}: it may take "
+                    + ", ".join(allowed)
+                )
+        if "x_prev" in names:
+            self._size("x_prev")
+        return names
+
+    def _results(self, results: list[Any], names: Sequence[str]) -> tuple[Array, str | None]:
+        """Stack what a function returned, and name the axis of its vectors if it gave any."""
+        if _is_labelled(results[0]):
+            results = [self._vector(result) for result in results]
+        array = floats(results, f"what {self.argument} returns")
+        if array.ndim == 1:
+            return array, None
+        axis = self.role.last or self.role.natural
+        if array.ndim > 2 or axis in names or (axis != "k" and array.shape[1] != self._size(axis)):
+            raise ModelError(
+                f"{self.argument} returns an array of shape {array.shape[1:]}: return a number, "
+                f"or take no parameter {axis} and return one number for each {axis}"
+            )
+        return array, axis
+
+    def _vector(self, quantity: Quantity) -> Array:
+        """Read a number or an array as it is, and a mapping along the natural axis."""
+        if not _is_labelled(quantity):
+            return floats(quantity, self.argument)
+        labels = self.axes.labels(self.role.natural)
+        keys, given = list(quantity.keys()), floats([v for _, v in quantity.items()], self.argument)
+        if not isinstance(quantity, Mapping) and _unlabelled(keys, labels):
+            return given
+        if given.ndim != 1:
+            raise ModelError(f"{self.argument} must map each label to one number; see kc.table")
+        array = np.full(len(labels), self.role.missing or 0.0)
+        array[self._positions(keys, labels, complete=self.role.missing is None)] = given
+        return array
+
+    def _positions(self, keys: list[Any], labels: Labels, *, complete: bool) -> list[int]:
+        distinct = Labels(keys, self.argument)
+        positions = [labels.index(key, self.argument) for key in keys]
+        if complete and len(keys) < len(labels):
+            absent = next(name for name in labels.names if name not in distinct)
+            raise ModelError(f"{self.argument} has no value for the label {absent!r}")
+        return positions
+
+    def _in_label_order(self, table: Table) -> Array:
+        array = table.array
+        for i, (axis, keys) in enumerate(zip(table.axes, table._labels, strict=False)):
+            if axis not in ("t", "k") and not _unlabelled(keys, self.axes.labels(axis)):
+                positions = self._positions(keys, self.axes.labels(axis), complete=True)
+                array = array.take(np.argsort(positions), axis=i)
+        return np.asarray(array)
+
+    def _size(self, axis: str) -> int:
+        if axis not in self.role.axes:
+            allowed = ", ".join(self.role.axes)
+            raise ModelError(f"{self.argument} has the axis {axis!r}: it may have {allowed}")
+        if axis == "x_prev" and self.axes.previous is None:
+            raise ModelError(
+                f"{self.argument} reads x_prev, so the market needs previous=, the outcome "
+                "before the first round"
+            )
+        if axis != "t":
+            return len(self.axes.labels(axis))
+        if math.isinf(self.axes.horizon):
+            raise ModelError(f"{self.argument} cannot depend on t when the horizon is infinite")
+        return int(self.role.rounds(self.axes))
+
+    def _layout(self, sizes: dict[str, int]) -> tuple[tuple[int, ...], str | None]:
+        """Check each axis's length, and give the shape of the rows and the last axis."""
+        for axis, length in sizes.items():
+            expected = max(length, 1) if axis == "k" == self.role.last else self._size(axis)
+            if length != expected:
+                raise ModelError(
+                    f"{self.argument} has {length} entries along {axis}, where {expected} are needed"
+                )
+        last = self.role.last if self.role.last in sizes else None
+        return tuple(sizes.get(axis, 1) for axis in ROW_AXES), last
+
+    def _dense(self, array: Array, axes: Sequence[str]) -> Values:
+        shape, last = self._layout(dict(zip(axes, array.shape, strict=True)))
+        order = [axes.index(axis) for axis in (*ROW_AXES, last) if axis in axes]
+        matrix = np.ascontiguousarray(array.transpose(order)).reshape(math.prod(shape), -1)
+        return Values(matrix, shape, last)
+
+    def _sparse(self, table: Table) -> Values:
+        *leading, final = table.axes
+        entries = table.array
+        sizes = {axis: self._size(axis) for axis in leading if axis != "k"}
+        if "k" in leading:
+            sizes["k"] = entries.shape[0] // math.prod(sizes.values())
+        if math.prod(sizes.values()) != entries.shape[0]:
+            raise ModelError(
+                f"{self.argument} has {entries.shape[0]} rows, where the axes "
+                f"{' '.join(leading)!r} need {math.prod(sizes.values())}"
+            )
+        sizes[final] = entries.shape[1]
+        shape, last = self._layout(sizes)
+        check_entries(math.prod(shape), self.argument)
+        index = dict(zip(leading, np.unravel_index(entries.row, [sizes[a] for a in leading])))
+        index[final], zeros = entries.col, np.zeros(entries.nnz, dtype=int)
+        rows = np.ravel_multi_index([index.get(axis, zeros) for axis in ROW_AXES], shape)
+        matrix = sparse.csr_array(
+            (entries.data, (rows, index[last] if last else zeros)),
+            shape=(math.prod(shape), sizes[last] if last else 1),
+        )
+        matrix.eliminate_zeros()
+        return Values(matrix if last in ("y_next", "k") else dense(matrix), shape, last)
+
+
+def _is_labelled(quantity: Any) -> bool:
+    """Tell whether this is a mapping or a pandas Series."""
+    return isinstance(quantity, Mapping) or (hasattr(quantity, "iloc") and quantity.ndim == 1)
+
+
+def _unlabelled(keys: list[Any], labels: Labels) -> bool:
+    """Tell whether a pandas index is just the default 0, 1, 2, ... and names no labels."""
+    return keys == list(range(len(keys))) and not all(key in labels for key in keys)

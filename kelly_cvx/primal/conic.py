@@ -1,0 +1,54 @@
+"""Run a conic solver, and report what it said without believing it."""
+
+import warnings
+from typing import Any, NamedTuple
+
+import cvxpy as cp
+
+from kelly_cvx.errors import ModelError
+
+# Shorter steps than Clarabel's own keep it from stalling on the tables' exponential cones.
+_CAUTIOUS = {
+    "max_step_fraction": 0.8,
+    "min_switch_step_length": 1e-3,
+    "min_terminate_step_length": 1e-6,
+}
+_TIGHT = {"tol_gap_abs": 1e-11, "tol_gap_rel": 1e-11, "tol_feas": 1e-11}
+
+
+class Outcome(NamedTuple):
+    """A solver's own account. ``value`` is None unless it claims a solution."""
+
+    solver: str
+    status: str
+    value: float | None
+
+
+def solver_name(solver: Any) -> str:
+    """Check the name of a solver."""
+    name = "CLARABEL" if solver is None else str(solver).upper()
+    if name not in ("CLARABEL", "SCS") and name not in cp.installed_solvers():
+        raise ModelError(f"solver is {solver!r}: use 'CLARABEL', 'SCS' or another that CVXPY has")
+    return name
+
+
+def run(problem: Any, solver: Any, *, cautious: bool = True, tight: bool = False) -> Outcome:
+    """Solve a CVXPY problem. A failure is a status here, since the polish may yet succeed."""
+    name, options = solver_name(solver), dict[str, Any]()
+    if name == "CLARABEL":
+        options = (_CAUTIOUS if cautious else {}) | (_TIGHT if tight else {})
+    elif name == "SCS":
+        options = {"eps": 1e-9 if tight else 1e-6, "max_iters": 100_000 if tight else 10_000}
+    try:
+        with warnings.catch_warnings():
+            # The status is passed on, and the certificate measures the inaccuracy warned of.
+            warnings.filterwarnings("ignore", message="Solution may be inaccurate")
+            warnings.filterwarnings("ignore", category=RuntimeWarning, module="cvxpy")
+            problem.solve(solver=name, warm_start=False, canon_backend="SCIPY", **options)
+    except cp.SolverError as error:
+        if "cannot solve" in str(error):
+            raise ModelError(f"solver is {solver!r}, which has no exponential cone") from error
+        return Outcome(name, "solver_error", None)
+    # Problem.value re-evaluates rel_entr at slightly negative entries, and can be infinite.
+    solved = problem.status in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE)
+    return Outcome(name, problem.status, float(problem.solution.opt_val) if solved else None)
