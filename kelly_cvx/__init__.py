@@ -1,9 +1,13 @@
 """Growth-optimal betting when the probabilities are only partly known, with certified answers."""
 
-from kelly_cvx import catalog
+from kelly_cvx import catalog, testing
 from kelly_cvx.audit.measures import causal_entropy, directed_information, expected, growth
 from kelly_cvx.audit.simulation import Simulation, simulate
+from kelly_cvx.data.backtest import Backtest, backtest
 from kelly_cvx.data.estimation import estimate, estimate_dynamics
+from kelly_cvx.data.events import Events
+from kelly_cvx.data.odds import decimal_odds, implied_probabilities
+from kelly_cvx.data.policy import Policy, fit
 from kelly_cvx.errors import (
     ConvergenceError,
     InfeasibleError,
@@ -24,5 +28,54 @@ from kelly_cvx.model.solution import Certificate, Solution, Stats
 from kelly_cvx.model.statistics import Statistic
 from kelly_cvx.model.strategy import Bet, Strategy
 from kelly_cvx.model.table import Table, table
+from kelly_cvx.testing.check import Report, check
 
 __version__ = "0.1.0"
+
+__all__ = [
+    "Backtest",
+    "Bet",
+    "Certificate",
+    "Constraint",
+    "ConvergenceError",
+    "DualValue",
+    "Events",
+    "InfeasibleError",
+    "KellyError",
+    "Law",
+    "Market",
+    "ModelError",
+    "Policy",
+    "Problem",
+    "Program",
+    "Report",
+    "Simulation",
+    "Solution",
+    "Statistic",
+    "Stats",
+    "Strategy",
+    "Table",
+    "TooLargeError",
+    "WorstCase",
+    "backtest",
+    "best_response",
+    "catalog",
+    "causal_entropy",
+    "check",
+    "decimal_odds",
+    "directed_information",
+    "dual_function",
+    "estimate",
+    "estimate_dynamics",
+    "expected",
+    "fit",
+    "growth",
+    "implied_probabilities",
+    "kelly",
+    "simulate",
+    "solve",
+    "table",
+    "testing",
+    "to_cvxpy",
+    "worst_case",
+]

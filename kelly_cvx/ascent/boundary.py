@@ -14,7 +14,7 @@ from kelly_cvx.model.base import Array
 from kelly_cvx.model.flow import gram
 from kelly_cvx.model.problem import Instance
 
-_EXACT, _COMPUTED = 1e-13, 1e-7  # how finely each kind of direction can tell cells apart
+_EXACT, _COMPUTED = 0.0, 1e-7  # how finely each kind of direction can tell cells apart
 
 
 def at_range_ends(instance: Instance) -> Instance:
@@ -57,7 +57,9 @@ def _flattened(instance: Instance, rough: Array, coarseness: float) -> Array:
     law = [evenly(choice.near) for choice in greatest_along(instance, rough, coarseness).choices]
     mass = flow.forward(law)
     rewards = features.reward(flow, np.eye(len(rough))[:, rows])
-    variance = sum(gram(flow.weights[i] * mass.cells(i), a) for i, a in flow.advantages(law, rewards))
+    variance = sum(
+        gram(flow.weights[i] * mass.cells(i), a) for i, a in flow.advantages(law, rewards)
+    )
     size = np.maximum(features.measure(flow, mass)[1], 1e-6 * features.norm)[rows]
     scale, values, vectors = spectrum(np.asarray(variance), size)
     bent = vectors[:, values > 1e-13]

@@ -19,6 +19,7 @@ DENSE_ROWS = 64
 _DENSE_WORK, _MOST_DENSE_ROWS = 3e8, 1500
 _CHEAP_HESSIAN = 100_000  # cells times rows, below which it costs little more than a pass
 _NEWTON_STEPS, _SECANT_STEPS = 200, 20_000
+_FAR = 15.0  # multipliers this large, on features of unit range, may be running off
 
 
 @dataclass
@@ -36,20 +37,23 @@ class Climb:
         rows = self.instance.features.size
         affordable = rows <= _MOST_DENSE_ROWS and self.instance.flow.cells * rows**2 <= _DENSE_WORK
         self.dense = rows <= DENSE_ROWS or affordable
-        self.floor: Array | None = None
+        self.floor, self.unspent = np.zeros((2, rows))
 
     def value(self, point: Point) -> float:
         """Give the dual function at a point."""
         return self.instance.region.support(point.theta) - point.sweep.total
 
-    def best_of(self, starts: list[Array], smoothing: float) -> Point:
-        """Evaluate some starting multipliers and keep the best. The first call must start at 0."""
-        points = [self.game.evaluate(self.instance, theta, smoothing) for theta in starts]
-        if self.floor is None:
-            # A residual is judged against its row's own scale, so rare events are matched too.
-            bound = np.abs(self.instance.region.nearest(np.zeros(len(starts[0]))))
-            self.floor = np.where(bound > 0, bound, 1e-6 * points[0].magnitudes) + 1e-200
-        return max(points, key=self.value)
+    def begin(self, smoothing: float, start: Array | None = None) -> Point:
+        """Start at zero, or at given multipliers if they are better and have not run off."""
+        features, region = self.instance.features, self.instance.region
+        origin = self.game.evaluate(self.instance, np.zeros(features.size), smoothing)
+        # A residual is judged against its row's own scale, so that rare events are matched too.
+        bound = np.abs(region.nearest(origin.theta))
+        floor = np.where(bound > 0, bound, 1e-6 * origin.magnitudes)
+        self.floor = np.where(origin.magnitudes > 0, floor + 1e-200, features.norm)
+        if start is None or not np.abs(start).max(initial=0) < _FAR:
+            return origin
+        return max(origin, self.game.evaluate(self.instance, start, smoothing), key=self.value)
 
     def run(self, point: Point, smoothing: float, aim: float, *, watch: bool) -> Point:
         """Climb until the residual is within ``aim`` or stops falling. The audit has the last word."""
@@ -60,10 +64,9 @@ class Climb:
             point = self._on_one_face(point, smoothing, aim, watch)
             if self.instance is before:
                 return point
-            point = self.best_of([np.zeros(len(point.theta))], smoothing)
+            point = self.begin(smoothing)
 
     def _residuals(self, point: Point) -> tuple[Array, Array, float]:
-        assert self.floor is not None
         miss = self.instance.region.target(point.theta, point.moments) - point.moments
         size = point.magnitudes + self.floor
         return miss, size, float(np.abs(miss / size).max())
@@ -79,7 +82,7 @@ class Climb:
             residual = float(np.abs(miss / features.norm).max())
             self.trace.append(Iterate(point.theta / features.scale, self.value(point), residual))
             self.progress.advance(remark=f"residual {residual:.0e}")
-            if point.sweep.drift > 1e-5:
+            if point.sweep.drift > 1e-7:
                 raise ConvergenceError("the values do not settle")
             worth = np.abs(point.theta) @ np.abs(miss) / instance.flow.market._weight
             if not self.dense and max(residual, worth, 1e-4 * error) <= aim:
@@ -87,13 +90,23 @@ class Climb:
             step, before = model.step(point, size), length
             length = float(np.abs(step).max())
             if self.dense and max(error, length, worth) <= aim:
-                return point
+                break
             best, stalled = (error, 0) if error < best / 2 else (best, stalled + 1)
             stuck = error < 1e-15 or (stalled >= patience and best < 1e-9 / (smoothing or 1))
             running = length > max(0.3 * before, 0.01) if self.dense else stalled > pause // 2
-            if watch and running and count > pause and count % pause == 0 and self._narrow(point, step):
+            if (
+                watch
+                and running
+                and count > pause
+                and count % pause == 0
+                and self._narrow(point, step)
+            ):
                 return point
-            found = None if stuck else self._search(point, step, radius / max(length, 1e-300), smoothing)
+            found = (
+                None
+                if stuck
+                else self._search(point, step, radius / max(length, 1e-300), smoothing)
+            )
             if found is None:
                 if stuck or model.exact:
                     break
@@ -104,11 +117,14 @@ class Climb:
             previous, (miss, size, error) = error, self._residuals(after)
             model.learn(point, after, error / previous)
             point = after
-        if watch and length > 1e-4 and self._narrow(point, step):
+        self.unspent = step
+        # Far enough out the dual is flat to rounding, and the steps no longer show the way.
+        lost = isinstance(model, Newton) and model.flat and np.abs(point.theta).max() > _FAR
+        if watch and (length > 1e-4 or lost) and self._narrow(point, step):
             return point
         if watch and length > 0.1 and error < 1e-9:
             self.runaway = step
-        if isinstance(model, Newton) and error < 1e-9 and not smoothing:
+        if isinstance(model, Newton) and model.flat and error < 1e-9 and not smoothing:
             model.require_resolved(point, miss, size)
         if error > 1e-6 and not smoothing:
             raise ConvergenceError(

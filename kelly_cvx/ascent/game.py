@@ -41,7 +41,12 @@ class Answer:
 
 
 def audited(
-    instance: Instance, theta: Array, sweep: Sweep, strategy: Strategy, law: Field, log_prices: Field
+    instance: Instance,
+    theta: Array,
+    sweep: Sweep,
+    strategy: Strategy,
+    law: Field,
+    log_prices: Field,
 ) -> Answer:
     """Submit bets and a law to the audit, with the prices that bound all bets under that law."""
     ceiling = best_possible(instance, law, log_prices)

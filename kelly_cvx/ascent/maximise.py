@@ -11,7 +11,7 @@ import numpy as np
 
 from kelly_cvx.ascent import boundary
 from kelly_cvx.ascent.climb import Climb
-from kelly_cvx.ascent.game import Answer, Game, Point
+from kelly_cvx.ascent.game import Answer, Game, Point, audited
 from kelly_cvx.audit.certificate import shortfall
 from kelly_cvx.errors import ConvergenceError
 from kelly_cvx.model.base import Array
@@ -34,18 +34,21 @@ def maximise(
     with Progress("solve", "step") as progress:
         climb = Climb(game, boundary.at_range_ends(instance), progress, max_steps)
         smoothing = float(game.kinked(climb.instance))
-        starts = [np.zeros(instance.features.size), *([] if start is None else [start])]
         aim = min(tol, 1e-9) / (1000 if instance.flow.cells <= _SMALL and climb.dense else 4)
-        point = climb.run(climb.best_of(starts, smoothing), smoothing, aim, watch=True)
+        point = climb.run(climb.begin(smoothing, start), smoothing, aim, watch=True)
         if smoothing:
             answer = _follow(climb, point, tol)
         else:
             answer = game.conclude(climb.instance, point.theta, point)
+            if shortfall(answer.instance, answer.certificate) > tol / 10 and climb.unspent.any():
+                answer = _with_last_step(answer, climb.unspent)
     require(answer, tol)
     return replace(answer, trace=tuple(climb.trace), runaway=climb.runaway)
 
 
-def require(answer: Answer, tol: float, advice: str = "Raise tol to accept that", error: float = 0.0) -> None:
+def require(
+    answer: Answer, tol: float, advice: str = "Raise tol to accept that", error: float = 0.0
+) -> None:
     """Refuse an answer whose certificate, or another measure of error, misses the tolerance."""
     reached = max(shortfall(answer.instance, answer.certificate), error)
     if not reached <= tol:
@@ -55,8 +58,23 @@ def require(answer: Answer, tol: float, advice: str = "Raise tol to accept that"
         )
 
 
+def _with_last_step(answer: Answer, step: Array) -> Answer:
+    """Apply to the law itself a step that is too small to add to large multipliers."""
+    instance, law = answer.instance, list(answer.law)
+    rewards = instance.features.reward(instance.flow, step[:, None])
+    for i, advantage in instance.flow.advantages(answer.law, rewards):
+        law[i] = law[i] * (1 + np.clip(advantage[..., 0], -0.5, 0.5))
+        law[i] /= law[i].sum(axis=0)
+    moved = audited(instance, answer.theta, answer.sweep, answer.strategy, law, [])
+    return min(answer, moved, key=lambda each: shortfall(instance, each.certificate))
+
+
 def _follow(climb: Climb, point: Point, tol: float) -> Answer:
     instance, game = climb.instance, climb.game
+    if not point.theta.any():
+        answer = game.conclude(instance, point.theta, point)
+        if shortfall(instance, answer.certificate) <= 1e-14:  # as when nothing known gives an edge
+            return answer
     path, smoothing = [(1.0, point.theta)], 1.0
     best: tuple[float, Answer] | None = None
     while smoothing > _LEAST_SMOOTHING:
@@ -65,15 +83,20 @@ def _follow(climb: Climb, point: Point, tol: float) -> Answer:
         if len(path) == 1:
             starts.append(point.theta * smoothing)
         aim = max(min(smoothing**2, 1e-6), min(tol, 1e-9) / 1000)
-        point = climb.run(climb.best_of(starts, smoothing), smoothing, aim, watch=False)
+        point = max(
+            (game.evaluate(instance, theta, smoothing) for theta in starts), key=climb.value
+        )
+        point = climb.run(point, smoothing, aim, watch=False)
         path.append((smoothing, point.theta))
         if smoothing > 1e-3 and len(point.theta):
             continue
         answer = game.conclude(instance, _extrapolated(instance, path, 0.0), point)
         reached = shortfall(instance, answer.certificate)
-        if best is None or reached < best[0]:
+        if best is None or reached < max(best[0], tol / 20):
             best = reached, answer
-        if best[0] <= tol / 100 or (best[0] <= tol and reached > best[0]):
+        # The gap is second order in the bets' error, so it closes before they are exact.
+        exact = smoothing < 1e-5 or instance.flow.cells > _SMALL or not point.theta.any()
+        if (best[0] <= tol / 20 and exact) or (best[0] <= tol and best[1] is not answer):
             break
     assert best is not None
     return best[1]

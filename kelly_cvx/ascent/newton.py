@@ -1,5 +1,7 @@
 """Newton's step: the exact maximum of σ plus a quadratic model of the rest."""
 
+from functools import cache
+
 import numpy as np
 
 from kelly_cvx.ascent.game import Point
@@ -19,6 +21,7 @@ class Newton:
         self.region, self.thrifty = region, thrifty
         self.hessian: Array | None = None
         self.exact = False
+        self.flat = False  # whether the last step met a direction without curvature
 
     def forget(self) -> None:
         """Make the next step from the true Hessian."""
@@ -38,7 +41,12 @@ class Newton:
         """Maximise the model. ``size`` is the scale of each row's moment."""
         if self.hessian is None:
             self.hessian, self.exact = point.curvature(np.eye(len(size))), True
-        return _Model(self.hessian, point.theta, point.moments, size, self.region).maximum()
+        # A row that no law can move has only rounding in the Hessian.
+        movable = self.hessian.diagonal() > 1e-24 * size
+        hessian = self.hessian if movable.all() else self.hessian * movable * movable[:, None]
+        model = _Model(hessian, point.theta, point.moments, size, self.region)
+        step, self.flat = model.maximum(), model.flat
+        return step
 
     def require_resolved(self, point: Point, miss: Array, size: Array) -> None:
         """Refuse a leftover residual that lies where rows are nearly, but not quite, dependent."""
@@ -77,11 +85,14 @@ class _Model:
     maximum over η of -r(‖z‖²/η + η)/2, so at the right η it is only a ridge on its rows.
     """
 
-    def __init__(self, hessian: Array, theta: Array, moments: Array, size: Array, region: Region) -> None:
+    def __init__(
+        self, hessian: Array, theta: Array, moments: Array, size: Array, region: Region
+    ) -> None:
         self.hessian, self.theta, self.moments = hessian, theta, moments
         self.size, self.region = size, region
         self.step, self.ridge = np.zeros(len(theta)), np.zeros(len(theta))
         self.held = np.zeros(len(theta), dtype=bool)
+        self.flat = False
 
     def maximum(self) -> Array:
         balls = self.region.balls
@@ -109,17 +120,20 @@ class _Model:
         def inside(give: float) -> float:
             self._set_ball(rows, give)
             step = self._over_intervals()
-            offset = (self.theta + step)[rows] / give if give else self._miss(self.region.lower)[rows]
+            offset = (
+                (self.theta + step)[rows] / give if give else self._miss(self.region.lower)[rows]
+            )
             return float(radius / max(np.linalg.norm(offset), 1e-300) - 1)  # nearly linear in give
 
-        if inside(0.0) >= 0:
+        known = cache(inside)  # the root finder must see the very signs that made its bracket
+        if known(0.0) >= 0:
             return
         low, high = 0.0, 1.001 * (np.linalg.norm(self.theta[rows]) or 1.0) / radius
-        while inside(high) < 0:
+        while known(high) < 0:
             if high * radius > 1e12 * (1 + np.abs(self.theta).max()):
                 return  # the ball is out of the model's reach
             low, high = high, 10 * high
-        inside(brentq(inside, low, high, xtol=1e-300, rtol=1e-15, disp=False))
+        inside(brentq(known, low, high, xtol=1e-300, rtol=1e-15, disp=False))
 
     def _miss(self, target: Array) -> Array:
         return np.asarray(target - self.moments - self.hessian @ self.step)
@@ -130,7 +144,9 @@ class _Model:
         for _ in range(20 + 3 * len(theta)):
             z = theta + self.step
             low, high = self._miss(region.lower), self._miss(region.upper)
-            miss = np.where(z > 0, low, np.where(z < 0, high, np.clip(0, low, high))) - self.ridge * z
+            miss = (
+                np.where(z > 0, low, np.where(z < 0, high, np.clip(0, low, high))) - self.ridge * z
+            )
             idle = signed & (z == 0)
             entering = idle & (np.abs(miss) > _NOISE * self.size)
             if solved and not entering.any():
@@ -161,7 +177,9 @@ class _Model:
     def _value(self, step: Array) -> float:
         z, bounds = self.theta + step, Region(self.region.lower, self.region.upper)
         ridge = self.ridge @ (step * (z + self.theta))
-        return float(bounds.gain(self.theta, step, self.moments) - (step @ self.hessian @ step + ridge) / 2)
+        return float(
+            bounds.gain(self.theta, step, self.moments) - (step @ self.hessian @ step + ridge) / 2
+        )
 
     def _solve(self, free: Array, miss: Array) -> Array:
         move = np.zeros(len(free))
@@ -175,8 +193,12 @@ class _Model:
         scale, values, vectors = spectrum(hessian, size)
         parts, least = vectors.T @ (miss[free] / scale), _FLAT * max(values[-1], 1)
         flat = values <= least
+        self.flat = bool(flat.any())
         # Redundant rows whose targets disagree only by rounding must not send θ off to infinity.
-        if flat.any() and (np.abs(vectors[:, flat] @ parts[flat]) * scale <= _INCONSISTENT * size).all():
+        if (
+            flat.any()
+            and (np.abs(vectors[:, flat] @ parts[flat]) * scale <= _INCONSISTENT * size).all()
+        ):
             parts[flat] = 0
         move[free] = vectors @ (parts / np.maximum(values, least)) / scale
         return move

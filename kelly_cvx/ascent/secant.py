@@ -37,7 +37,9 @@ class Secant:
 
     def step(self, point: Point, size: Array) -> Array:
         """Apply the inverse Hessian that the remembered steps imply to the residual."""
-        from scipy.linalg import solve_triangular  # slow to import, and small problems never need it
+        from scipy.linalg import (
+            solve_triangular,
+        )  # slow to import, and small problems never need it
 
         region, theta = self.region, point.theta
         miss = region.target(theta, point.moments) - point.moments

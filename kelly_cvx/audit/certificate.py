@@ -33,12 +33,14 @@ def guaranteed(
                 reached = reached or flow.reach(each(np.isfinite, instance.log_q))
                 if (lost & reached[layer]).any():
                     return -np.inf
-            paid = np.where(paid > -np.inf, paid, 0.0)  # noqa: PLW2901
+            paid = np.where(paid > -np.inf, paid, 0.0)
         reward.append(np.where(log_q > -np.inf, earned - paid, -np.inf))
     return instance.region.support(theta) - greatest(flow, reward, guess=guess).total
 
 
-def best_possible(instance: Instance, law: Field, log_prices: Field | None = None) -> Iterator[Array]:
+def best_possible(
+    instance: Instance, law: Field, log_prices: Field | None = None
+) -> Iterator[Array]:
     """Yield log(p / r), first scaling the prices down until no asset is worth more than it costs."""
     flow, market = instance.flow, instance.flow.market
 

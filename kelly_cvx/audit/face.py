@@ -45,7 +45,9 @@ def narrow(instance: Instance, direction: Array, resolution: float) -> Instance 
     maximum = sweep.total if repeated else float(direction @ moments)
     target = region.target(direction, moments)
     slack, size = maximum - direction @ target, np.abs(direction) @ (magnitudes + np.abs(target))
-    if slack < -INFEASIBLE * size:
+    if slack < -INFEASIBLE * size - ROUNDING * np.abs(direction) @ np.abs(
+        features.shift / features.scale
+    ):
         raise SeparationError(instance, direction)
     if slack > ROUNDING * size:
         return None
@@ -59,7 +61,9 @@ def narrow(instance: Instance, direction: Array, resolution: float) -> Instance 
     if flow.market._average:
         reached = [flow.forward([evenly(kept[0])]).nodes[0] > 1e-14]
     # Nodes that are no longer reached keep their cells, so that their bets stay cautious.
-    log_q = each(lambda old, keep, here: np.where(keep | ~here, old, -np.inf), instance.log_q, kept, reached)
+    log_q = each(
+        lambda old, keep, here: np.where(keep | ~here, old, -np.inf), instance.log_q, kept, reached
+    )
     if all(map(np.array_equal, log_q, instance.log_q)):
         return None
     flow.require_one_class(each(np.isfinite, log_q))

@@ -85,7 +85,9 @@ def directed_information(market: Market, law: Law | Quantity) -> float:
         entropy, before = entropy + weight * (through - before), through
         if t < len(flow.steps):
             moves, nodes = flow.steps[t].explicit, flow.sizes[t]
-            joint = np.hstack([moves[x * nodes : (x + 1) * nodes].T @ cells[x] for x in range(outcomes)])
+            joint = np.hstack(
+                [moves[x * nodes : (x + 1) * nodes].T @ cells[x] for x in range(outcomes)]
+            )
     return max(entropy - causal_entropy(market, known), 0.0)
 
 

@@ -39,7 +39,9 @@ def random(seed: int, *, margin: float = 0.0) -> Problem:
     if rng.random() < 0.25:
         avoided = (rng.random(law.shape) < 0.3) & (law < law.max(axis=-1, keepdims=True))
         law[avoided] = 0
-        constraints += _boundary(rng, market, avoided, table(law / law.sum(-1, keepdims=True), _AXES))
+        constraints += _boundary(
+            rng, market, avoided, table(law / law.sum(-1, keepdims=True), _AXES)
+        )
     truth = table(law / law.sum(axis=-1, keepdims=True), _AXES)
     for _ in range(rng.integers(1, 4)):
         constraints += _constraints(rng, market, truth)
@@ -81,17 +83,25 @@ def _market(rng: np.random.Generator, margin: float) -> tuple[Market, Array]:
     dynamics = table(moves / moves.sum(axis=-1, keepdims=True), [*axes, "y_next"])
     initial = rng.dirichlet(np.ones(signals)) if rng.random() < 0.75 else np.eye(signals)[0]
     discount = 1.0 if rng.random() < 0.75 else rng.uniform(0.5, 0.99)
-    return Market(outcomes, signals, horizon, odds, dynamics, initial, 0, discount=discount), possible
+    return Market(
+        outcomes, signals, horizon, odds, dynamics, initial, 0, discount=discount
+    ), possible
 
 
-def _feature(rng: np.random.Generator, market: Market, components: int = 0) -> tuple[Array, list[str]]:
+def _feature(
+    rng: np.random.Generator, market: Market, components: int = 0
+) -> tuple[Array, list[str]]:
     sizes = {"t": int(market.horizon), "x_prev": len(market.outcomes), "y": len(market.signals)}
     axes = _draw(rng, sizes, 0.4)
-    shape = [sizes[axis] for axis in axes] + [len(market.outcomes)] + [components] * bool(components)
+    shape = (
+        [sizes[axis] for axis in axes] + [len(market.outcomes)] + [components] * bool(components)
+    )
     return rng.normal(size=shape), [*axes, "x", *["k"] * bool(components)]
 
 
-def _boundary(rng: np.random.Generator, market: Market, avoided: Array, law: Table) -> list[Constraint]:
+def _boundary(
+    rng: np.random.Generator, market: Market, avoided: Array, law: Table
+) -> list[Constraint]:
     """Rule some cells out: directly, or only through the sum of two constraints."""
     if rng.random() < 0.5:
         return [market.prob(table(~avoided, _AXES)) >= 1]

@@ -118,11 +118,15 @@ _ENTRIES: dict[str, Callable[[], Entry]] = {
     "horse_race": _horse_race,
     "die": _die,
     "cards": _cards,
-    "three_way": partial(_known_law, [0.45, 0.3, 0.25], (47 / 460, 13 / 460, 0), odds=[2.5, 3.2, 2.8]),
+    "three_way": partial(
+        _known_law, [0.45, 0.3, 0.25], (47 / 460, 13 / 460, 0), odds=[2.5, 3.2, 2.8]
+    ),
     "favourite": partial(_known_law, [0.9, 0.1], (0.8, 0), odds=[2, 1.9]),
     "no_bet": partial(_known_law, [0.85, 0.15], (0, 0), odds=[1 / 0.9, 1 / 0.2]),
     "commission": partial(_known_law, [0.55, 0.45], (0.55 - 0.45 / 0.95, 0), odds=1.95),
-    "push": partial(_known_law, [0.5, 0.1, 0.4], (1 / 9,), payoffs=table([[2], [1], [0]], "x asset")),
+    "push": partial(
+        _known_law, [0.5, 0.1, 0.4], (1 / 9,), payoffs=table([[2], [1], [0]], "x asset")
+    ),
     "place_bets_box": partial(_place_bets, 0.00737, ball=False),
     "place_bets_ball": partial(_place_bets, 0.00442, ball=True),
 }

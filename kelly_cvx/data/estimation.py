@@ -66,14 +66,19 @@ def estimate(
     --------
     >>> coin = kc.Market(["heads", "tails"], odds=2)
     >>> kc.estimate(coin, {"heads": lambda x: x == "heads"}, xs=["heads"] * 70 + ["tails"] * 30)
-    [Constraint: 0.534939 <= heads <= 0.835545]
+    [Constraint: 0.551048 <= heads <= 0.827265]
     """
     instance_of(market, "market", Market)
     risk, axes = 1 - fraction(confidence, "confidence"), market._axes
     available = ("y",) if axes.previous is None else ("x_prev", "y")
     names = available if state is None else _axis_names(state, "state", available)
     outcomes = len(axes.outcomes)
-    shape = (1, outcomes, outcomes if "x_prev" in names else 1, len(axes.signals) if "y" in names else 1)
+    shape = (
+        1,
+        outcomes,
+        outcomes if "x_prev" in names else 1,
+        len(axes.signals) if "y" in names else 1,
+    )
     rounds = _rounds(axes.outcomes, axes.signals, xs, ys, previous)
     counts = _count(rounds, ["x", *names]).reshape(outcomes, -1)
     if not counts.any():
@@ -86,7 +91,9 @@ def estimate(
         least = np.where(counted, values, np.inf).min(axis=0)
         varies = np.argwhere(np.where(counted, values, -np.inf).max(axis=0) > least)
         if not len(varies):
-            raise ModelError(f"feature {name} does not depend on the outcome x, so there is nothing to learn")
+            raise ModelError(
+                f"feature {name} does not depend on the outcome x, so there is nothing to learn"
+            )
         if len(found) + len(varies) > MAX_INTERVALS:
             raise TooLargeError(
                 f"there would be over {MAX_INTERVALS:,} intervals, one for each feature and state. "
@@ -98,10 +105,15 @@ def estimate(
 
     labels, states, rows, masks = zip(*found, strict=True)
     value, mask = np.array(rows), np.array(masks)
-    least, most = np.where(mask, value, np.inf).min(axis=1), np.where(mask, value, -np.inf).max(axis=1)
+    least, most = (
+        np.where(mask, value, np.inf).min(axis=1),
+        np.where(mask, value, -np.inf).max(axis=1),
+    )
     seen, span = counts[:, list(states)].T * mask, most - least
     total = (seen * (value - least[:, None])).sum(axis=1) / span
-    low, high = bounds.any_count(total, seen.sum(axis=1), risk / len(found))
+    low, high = bounds.any_count(
+        total, seen.sum(axis=1), risk / len(found), counts.sum() / counts.shape[1]
+    )
     constraints = []
     for i, s in enumerate(states):
         cells = (np.arange(outcomes) * counts.shape[1] + s, np.zeros(outcomes, dtype=int))
@@ -109,9 +121,13 @@ def estimate(
             Values(sparse.csr_array((entries, cells), shape=(counts.size, 1)), shape)
             for entries in (value[i] * mask[i], 1.0 * mask[i])
         )
-        where = Values(np.zeros((0, 0)), (1, 1, *shape[2:])).position(axes, s).replace(" at ", " | ", 1)
+        where = (
+            Values(np.zeros((0, 0)), (1, 1, *shape[2:])).position(axes, s).replace(" at ", " | ", 1)
+        )
         statistic = statistics.ratio(market, labels[i] + where, joint, given)
-        constraints.append(statistic.between(least[i] + span[i] * low[i], most[i] - span[i] * (1 - high[i])))
+        constraints.append(
+            statistic.between(least[i] + span[i] * low[i], most[i] - span[i] * (1 - high[i]))
+        )
     return constraints
 
 
@@ -143,7 +159,9 @@ def estimate_dynamics(
     extra = floats(pseudocount, "pseudocount")
     if extra.ndim or not 0 <= extra < np.inf:
         raise ModelError(f"pseudocount must be a number of at least 0, not {pseudocount!r}")
-    counts = _count(_rounds(Labels(outcomes, "outcomes"), Labels(signals, "signals"), xs, ys, None), names)
+    counts = _count(
+        _rounds(Labels(outcomes, "outcomes"), Labels(signals, "signals"), xs, ys, None), names
+    )
     if not counts.any():
         raise ModelError("xs and ys hold no transition: each sequence needs more rounds")
     sums = (counts + extra).sum(axis=-1, keepdims=True)
@@ -155,28 +173,43 @@ def estimate_dynamics(
 def _axis_names(text: Any, argument: str, available: tuple[str, ...]) -> list[str]:
     names = text.split() if isinstance(text, str) else [text]
     if not all(name in available for name in names) or len(set(names)) < len(names):
-        raise ModelError(f"{argument} is {text!r}: give distinct names from {' '.join(available)!r}")
+        raise ModelError(
+            f"{argument} is {text!r}: give distinct names from {' '.join(available)!r}"
+        )
     return sorted(names, key=available.index)
 
 
-def _rounds(outcomes: Labels, signals: Labels, xs: Any, ys: Any, previous: Any) -> dict[str, tuple[Array, int]]:
+def _rounds(
+    outcomes: Labels, signals: Labels, xs: Any, ys: Any, previous: Any
+) -> dict[str, tuple[Array, int]]:
     """Give each axis's position in every observed round, -1 where unknown, and its length."""
     x, lengths = _sequences(xs, outcomes, "xs")
     if ys is None and len(signals) > 1:
         raise ModelError("ys is needed: give the signal of each observed round")
     y, others = (np.zeros_like(x), lengths) if ys is None else _sequences(ys, signals, "ys")
     if lengths != others:
-        raise ModelError(f"xs and ys must pair up, but their lengths are {lengths!r:.60} and {others!r:.60}")
+        raise ModelError(
+            f"xs and ys must pair up, but their lengths are {lengths!r:.60} and {others!r:.60}"
+        )
     ends = np.cumsum([length for length in lengths if length])
     x_prev, y_next = np.roll(x, 1), np.roll(y, -1)
     x_prev[ends % len(x)] = -1 if previous is None else outcomes.index(previous, "previous")
     y_next[ends - 1] = -1
     sizes = len(outcomes), len(signals)
-    return {"x": (x, sizes[0]), "x_prev": (x_prev, sizes[0]), "y": (y, sizes[1]), "y_next": (y_next, sizes[1])}
+    return {
+        "x": (x, sizes[0]),
+        "x_prev": (x_prev, sizes[0]),
+        "y": (y, sizes[1]),
+        "y_next": (y_next, sizes[1]),
+    }
 
 
 def _sequences(data: Any, labels: Labels, argument: str) -> tuple[Array, list[int]]:
-    if not isinstance(data, Iterable) or isinstance(data, Mapping | set) or hasattr(data, "columns"):
+    if (
+        not isinstance(data, Iterable)
+        or isinstance(data, Mapping | set)
+        or hasattr(data, "columns")
+    ):
         raise ModelError(f"{argument} must be a sequence of labels, or a list of such sequences")
     items = data.tolist() if hasattr(data, "tolist") else list(data)
     if not items:
@@ -196,7 +229,10 @@ def _sequences_part(item: Any, labels: Labels, argument: str) -> Array:
 
 
 def _count(rounds: dict[str, tuple[Array, int]], names: list[str]) -> Array:
-    index, shape = np.array([rounds[name][0] for name in names]), [rounds[name][1] for name in names]
+    index, shape = (
+        np.array([rounds[name][0] for name in names]),
+        [rounds[name][1] for name in names],
+    )
     check_entries(math.prod(shape), "the table of counts")
     cells = np.ravel_multi_index(tuple(index[:, (index >= 0).all(axis=0)]), shape)
     return np.bincount(cells, minlength=math.prod(shape)).reshape(shape)
@@ -216,12 +252,16 @@ def _possible(market: Market, shape: tuple[int, ...], counts: Array) -> Array:
     return possible
 
 
-def _named(market: Market, features: Any, shape: tuple[int, ...]) -> Iterator[tuple[str, Array, Array]]:
+def _named(
+    market: Market, features: Any, shape: tuple[int, ...]
+) -> Iterator[tuple[str, Array, Array]]:
     """Yield each feature's name, values and condition, as (outcomes, states, components)."""
     if isinstance(features, Mapping):
         given = list(features.items())
     else:
-        given = [(None, f) for f in (features if isinstance(features, list | tuple) else [features])]
+        given = [
+            (None, f) for f in (features if isinstance(features, list | tuple) else [features])
+        ]
     if not given:
         raise ModelError("features is empty")
     for key, feature in given:
@@ -233,7 +273,12 @@ def _named(market: Market, features: Any, shape: tuple[int, ...]) -> Iterator[tu
         fits = all(a in (1, b) for a, b in zip(terms[0].values.shape, shape, strict=True))
         simple = len(terms) == 1 + isinstance(statistic, Conditional) and terms[0].at is None
         if terms[0].values.levels or not (fits and simple):
-            raise ModelError(f"feature {name} must be one pooled quantity that reads only x and the state")
+            raise ModelError(
+                f"feature {name} must be one pooled quantity that reads only x and the state"
+            )
         check_entries(math.prod(shape) * statistic.size, f"feature {name}")
-        parts = [dense(t.values.broadcast(shape).matrix).reshape(shape[1], -1, statistic.size) for t in terms]
+        parts = [
+            dense(t.values.broadcast(shape).matrix).reshape(shape[1], -1, statistic.size)
+            for t in terms
+        ]
         yield name, parts[0], parts[1] if len(parts) > 1 else np.ones(parts[0].shape)

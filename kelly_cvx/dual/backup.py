@@ -50,10 +50,14 @@ class Filled(NamedTuple):
         # Among the outcomes left unbacked, only the smoothing resists a shift of probability.
         mean = np.einsum("xs,xsk->sk", rest / np.maximum(rest.sum(axis=0), 1e-300), advantage)
         stiffness = 1 / np.maximum(self.smoothing * (1 + self.smoothing), _SHARP)
-        return gram(cells / (1 + self.smoothing), advantage) + gram(mass * stiffness * rest, advantage - mean)
+        return gram(cells / (1 + self.smoothing), advantage) + gram(
+            mass * stiffness * rest, advantage - mean
+        )
 
 
-def with_cash(q_values: Array, log_q: Array, margin: Array, smoothing: float) -> tuple[Array, Filled]:
+def with_cash(
+    q_values: Array, log_q: Array, margin: Array, smoothing: float
+) -> tuple[Array, Filled]:
     """Back one round up, with cash in the nodes that have a margin."""
     level, log_share = fill(q_values, log_q, smoothing)
     log_fill = np.minimum((q_values - level) / (smoothing or _SHARP) + log_share, 0.0) * margin

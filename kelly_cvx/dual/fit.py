@@ -14,22 +14,30 @@ from kelly_cvx.model.values import Needs
 
 
 def on_settled_flow(
-    problem: Problem, attempt: Callable[[Instance, Array | None], Answer], needs: Needs | None = None
+    problem: Problem,
+    attempt: Callable[[Instance, Array | None], Answer],
+    needs: Needs | None = None,
+    patience: float = np.inf,
 ) -> Answer:
-    """Attempt ever deeper folds, each from the last multipliers, until one stands for all rounds."""
-    start = None
+    """Attempt ever deeper folds, each from the last multipliers, until one stands for all rounds.
+
+    After ``patience`` folds have failed, only the exact flow is tried.
+    """
+    start, least_depth = None, 0.0
     for flow in problem.market._layouts(problem._needs | (needs or Needs())):
-        if not flow.settled(flow.implied):
+        if (flow.middle or np.inf) < least_depth or not flow.settled(flow.implied):
             continue
         try:
             answer = attempt(Instance.on(problem, flow), start)
         except ConvergenceError:
             if flow.middle is None:
                 raise
-            continue
-        if is_exact(flow, answer.sweep, answer.law):
-            break
-        start = answer.theta
+        else:
+            if is_exact(flow, answer.sweep, answer.law):
+                break
+            start = answer.theta
+        patience -= 1
+        least_depth = 2 * flow.needs.depth if patience > 0 else np.inf
     return answer
 
 

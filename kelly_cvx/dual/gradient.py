@@ -49,13 +49,17 @@ def descend(
                 if learning_rate is not None:
                     rate = learning_rate(t) if callable(learning_rate) else learning_rate
                     if not 0 < rate < np.inf:
-                        raise ModelError(f"learning_rate is {rate!r} at step {t}: it must be positive")
+                        raise ModelError(
+                            f"learning_rate is {rate!r} at step {t}: it must be positive"
+                        )
                 step = units * rate / (1 if learning_rate is not None else np.sqrt(1 + t / 10_000))
                 # For an equality the nearest allowed point is C, and this is the paper's update.
                 shifted = point.moments - point.theta / step
                 after = game.evaluate(instance, step * (region.nearest(shifted) - shifted), 0.0)
                 move = after.theta - point.theta
-                if learning_rate is not None or move @ (after.moments - point.moments) <= move @ (move / step):
+                if learning_rate is not None or move @ (after.moments - point.moments) <= move @ (
+                    move / step
+                ):
                     break
                 rate /= 2
             point = after

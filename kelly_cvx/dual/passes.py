@@ -23,7 +23,12 @@ class Passes:
     def __init__(
         self, instance: Instance, theta: Array, sweep: Sweep, temperature: float = 1.0
     ) -> None:
-        self.instance, self.theta, self.sweep, self._temperature = instance, theta, sweep, temperature
+        self.instance, self.theta, self.sweep, self._temperature = (
+            instance,
+            theta,
+            sweep,
+            temperature,
+        )
         self.law: Field = [getattr(choice, "law", choice) for choice in sweep.choices]
         self.mass = instance.flow.forward(self.law)
         self.moments, self.magnitudes = instance.features.measure(instance.flow, self.mass)

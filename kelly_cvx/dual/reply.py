@@ -4,7 +4,7 @@ import numpy as np
 
 from kelly_cvx.ascent.game import Answer, Point
 from kelly_cvx.audit.certificate import certify
-from kelly_cvx.dual.backup import log_softmax, softmax
+from kelly_cvx.dual.backup import softmax
 from kelly_cvx.dual.passes import Betting, Passes
 from kelly_cvx.model.base import Array
 from kelly_cvx.model.flow import Field, each
@@ -13,7 +13,7 @@ from kelly_cvx.model.strategy import Strategy
 
 
 class Reply:
-    """Minimise E[Σ log payout]. That is linear in the law, and is smoothed by its entropy."""
+    """Minimise E[Σ log payout]. That is linear in the law, and is smoothed by ε KL(p‖q)."""
 
     def __init__(self, strategy: Strategy, log_payouts: Field) -> None:
         self._strategy, self._log_payouts = strategy, log_payouts
@@ -34,8 +34,9 @@ class Reply:
             value, law = softmax((q - top) / smoothing)
             return top + smoothing * value, law
 
-        priors = each(log_softmax, instance.log_q)
-        reward = each(scores, instance.features.reward(flow, theta), self._log_payouts, priors)
+        reward = each(
+            scores, instance.features.reward(flow, theta), self._log_payouts, instance.log_q
+        )
         return Passes(instance, theta, flow.backward(reward, step), smoothing)
 
     def conclude(self, instance: Instance, theta: Array, point: Point) -> Answer:
@@ -55,4 +56,11 @@ class Nearest(Betting):
         """Certify only that the law meets the constraints."""
         nothing = each(np.zeros_like, instance.log_q)
         certificate = certify(instance, nothing, np.zeros(len(theta)), point.law, nothing)
-        return Answer(instance, theta, point.sweep, self.bets(instance, theta, point)[1], point.law, certificate)
+        return Answer(
+            instance,
+            theta,
+            point.sweep,
+            self.bets(instance, theta, point)[1],
+            point.law,
+            certificate,
+        )

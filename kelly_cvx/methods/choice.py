@@ -44,7 +44,9 @@ def conic_instance(problem: Problem, form: str, max_cells: int | None) -> Instan
     """Lay a problem out for a conic form, unless it is too large."""
     market, needs = problem.market, problem._needs
     limit = MAX_CELLS[form] if max_cells is None else whole_number(max_cells, "max_cells")
-    fits = ["dual"] * (market._payoffs is None) + ["occupancy"] * (form == "primal" and not needs.history)
+    fits = ["dual"] * (market._payoffs is None) + ["occupancy"] * (
+        form == "primal" and not needs.history
+    )
     advice = f"Use method={fits[0]!r}, or" if fits else "Shorten the horizon, or"
     advice += " raise max_cells and expect a long wait"
     if form == "primal":

@@ -32,11 +32,15 @@ def _explanation(proof: SeparationError) -> InfeasibleError:
     problem, flow = proof.instance.problem, proof.instance.flow
     weight = sum(np.abs(d) / np.abs(d).max() for d in (proof.direction, *proof.instance.proofs))
     parts = [np.asarray(weight)[rows].max(axis=0) for rows in problem._rows]
-    suspects = sorted((i for i, part in enumerate(parts) if part.any()), key=lambda i: parts[i].max())
+    suspects = sorted(
+        (i for i, part in enumerate(parts) if part.any()), key=lambda i: parts[i].max()
+    )
     if len(suspects) <= _MOST_TRIED:
         for i in list(suspects):
             others = [j for j in suspects if j != i]
-            if others and _infeasible(Problem(problem.market, [problem.constraints[j] for j in others]), flow):
+            if others and _infeasible(
+                Problem(problem.market, [problem.constraints[j] for j in others]), flow
+            ):
                 suspects = others
     for i in suspects[::-1][:_MOST_TRIED]:
         if alone := _out_of_range(problem, flow, i, np.argsort(-parts[i])[:_MOST_TRIED].tolist()):
@@ -59,7 +63,9 @@ def _infeasible(problem: Problem, flow: Flow) -> bool:
     return False
 
 
-def _out_of_range(problem: Problem, flow: Flow, i: int, components: list[int]) -> InfeasibleError | None:
+def _out_of_range(
+    problem: Problem, flow: Flow, i: int, components: list[int]
+) -> InfeasibleError | None:
     constraint = problem.constraints[i]
     statistic, radius = constraint.statistic, constraint.radius or 0.0
     for k in components:

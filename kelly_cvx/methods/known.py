@@ -32,7 +32,9 @@ def best_response(market: Market, law: Law | Quantity) -> Strategy:
     if market._payoffs is None:
         bets = each(lambda p, log_q: at_odds(p, log_q, market.cash), known._law, flow.log_q)
     else:
-        bets = each(lambda p, payoffs: _at_payoffs(p, payoffs, market.cash), known._law, flow.payoffs)
+        bets = each(
+            lambda p, payoffs: _at_payoffs(p, payoffs, market.cash), known._law, flow.payoffs
+        )
     return Strategy(flow, each(lambda bet: bet[0], bets), each(lambda bet: bet[1], bets))
 
 
@@ -83,11 +85,18 @@ def at_odds(law: Array, log_q: Array, cash: bool) -> tuple[Array, Array]:
 def _at_payoffs(law: Array, payoffs: Array, cash: bool) -> tuple[Array, Array]:
     matrices = portfolio.with_cash(payoffs.transpose(1, 0, 2), cash)
     stakes = portfolio.optimise(matrices, log(law.T), 0.0).holdings(law.T > 0, cash)
+    if cash:
+        no_edge = np.einsum("xs,sxa->sa", law, matrices).max(axis=1) <= 1 + 1e-13
+        stakes[no_edge] = np.eye(stakes.shape[1])[-1]
     # No holding grows faster than this one by more than the log of its best asset's return.
     paid = (matrices @ stakes[..., None])[..., 0]
-    returns = np.einsum("sx,sxa->sa", np.divide(law.T, paid, out=np.zeros(paid.shape), where=law.T > 0), matrices)
+    returns = np.einsum(
+        "sx,sxa->sa", np.divide(law.T, paid, out=np.zeros(paid.shape), where=law.T > 0), matrices
+    )
     if not returns.max() <= 1 + 1e-8:
-        raise ConvergenceError(f"the best stakes could be certified only to {returns.max() - 1:.1e}")
+        raise ConvergenceError(
+            f"the best stakes could be certified only to {returns.max() - 1:.1e}"
+        )
     assets = payoffs.shape[2]
     return log(stakes[:, :assets].T), stakes[:, assets:].sum(axis=1)
 

@@ -99,7 +99,9 @@ def dual_function(
         moments, stats = point.moments, Stats("dual")
     slope = (region.target(region.admissible(rows), moments) - moments) * features.scale
     gradient = [
-        np.where(rows[sides].any(axis=0), (slope[sides] * (rows[sides] != 0)).sum(0), slope[sides].sum(0))
+        np.where(
+            rows[sides].any(axis=0), (slope[sides] * (rows[sides] != 0)).sum(0), slope[sides].sum(0)
+        )
         for sides in problem._rows
     ]
     values = ValueFunction.of(instance, rows, sweep)
@@ -118,6 +120,8 @@ def _components(problem: Problem, theta: Any) -> list[Array]:
     flat = np.concatenate([np.zeros(0), *(floats(entry, "theta").ravel() for entry in entries)])
     sizes = [constraint.statistic.size for constraint in problem.constraints]
     if len(flat) != sum(sizes):
-        raise ModelError(f"theta has {len(flat)} numbers, but the constraints have {sum(sizes)} components")
+        raise ModelError(
+            f"theta has {len(flat)} numbers, but the constraints have {sum(sizes)} components"
+        )
     require(np.isfinite(flat), flat, "theta", "it must be finite")
     return np.split(flat, np.cumsum(sizes))[:-1]

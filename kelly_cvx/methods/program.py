@@ -64,7 +64,9 @@ class Program(Printable):
 
     def _sheet(self) -> Sheet:
         facts = [("form", self._conic.name), ("cells", f"{self._conic.cells.count:,}")]
-        return Sheet("Program", [*facts, ("constraints", len(self._conic.instance.problem.constraints))])
+        return Sheet(
+            "Program", [*facts, ("constraints", len(self._conic.instance.problem.constraints))]
+        )
 
 
 def to_cvxpy(problem: Problem, form: str = "primal", *, max_cells: int | None = None) -> Program:

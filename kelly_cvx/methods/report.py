@@ -52,13 +52,21 @@ def _by_constraint(answer: Answer) -> tuple[tuple[Array, ...], tuple[Array, ...]
     mass = flow.forward(answer.law)
     moments, empty = features.evaluate(flow, mass), []
 
-    ratios = {i: c.statistic for i, c in enumerate(problem.constraints) if isinstance(c.statistic, Conditional)}
+    ratios = {
+        i: c.statistic
+        for i, c in enumerate(problem.constraints)
+        if isinstance(c.statistic, Conditional)
+    }
     if ratios:
-        joint, given = (Features(flow.market, [r._part(part) for r in ratios.values()]) for part in (0, 1))
+        joint, given = (
+            Features(flow.market, [r._part(part) for r in ratios.values()]) for part in (0, 1)
+        )
         chance, usual = given.evaluate(flow, mass), given.evaluate(flow, flow.forward(flow.implied))
         # With cash the adversary is smoothed, and so never quite reaches zero.
         avoided = chance <= (1e-9 if flow.market.cash else 0.0) * usual
-        ratio = np.divide(joint.evaluate(flow, mass), chance, out=np.full(len(chance), np.nan), where=~avoided)
+        ratio = np.divide(
+            joint.evaluate(flow, mass), chance, out=np.full(len(chance), np.nan), where=~avoided
+        )
         ends = np.cumsum([statistic.size for statistic in ratios.values()])
         for i, own in zip(ratios, np.split(np.arange(len(chance)), ends[:-1]), strict=True):
             rows = problem._rows[i]
@@ -70,7 +78,9 @@ def _by_constraint(answer: Answer) -> tuple[tuple[Array, ...], tuple[Array, ...]
     return problem._per_constraint(multipliers), problem._per_constraint(moments), tuple(empty)
 
 
-def _notes(answer: Answer, stats: Stats, multipliers: tuple[Array, ...], empty: tuple[int, ...]) -> tuple[str, ...]:
+def _notes(
+    answer: Answer, stats: Stats, multipliers: tuple[Array, ...], empty: tuple[int, ...]
+) -> tuple[str, ...]:
     notes = []
     if empty:
         notes.append(

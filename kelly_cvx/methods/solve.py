@@ -74,10 +74,14 @@ def solve(
         ("learning_rate", learning_rate, ("gradient",)),
     ):
         if value is not None and method not in methods:
-            raise ModelError(f"{name} is for method={' or '.join(map(repr, methods))}, not {method!r}")
+            raise ModelError(
+                f"{name} is for method={' or '.join(map(repr, methods))}, not {method!r}"
+            )
     if method in CONIC:
         solution = to_cvxpy(problem, method, max_cells=max_cells).solve(tol=tol, solver=solver)
-        return replace(solution, stats=replace(solution.stats, seconds=time.perf_counter() - started))
+        return replace(
+            solution, stats=replace(solution.stats, seconds=time.perf_counter() - started)
+        )
     accuracy = tolerance(tol, 1e-7 if method == "gradient" else 1e-9)
     steps = None if max_steps is None else whole_number(max_steps, "max_steps")
 

@@ -44,7 +44,9 @@ class WorstCase(Certified):
         return Sheet("Worst case", self._facts())
 
 
-def worst_case(problem: Problem, strategy: Strategy | Quantity, *, tol: float | None = None) -> WorstCase:
+def worst_case(
+    problem: Problem, strategy: Strategy | Quantity, *, tol: float | None = None
+) -> WorstCase:
     """Find the allowed law under which a strategy grows least.
 
     This is a linear program, or a cone program if a constraint is a ball. The growth is minus
@@ -88,7 +90,7 @@ def worst_case(problem: Problem, strategy: Strategy | Quantity, *, tol: float | 
         return maximise(Reply(bets, paid), instance, accuracy)
 
     with explained():
-        answer = on_settled_flow(problem, attempt, bets._flow.needs)
+        answer = on_settled_flow(problem, attempt, bets._flow.needs, patience=3)
     return WorstCase(problem, Law(answer.instance.flow, answer.law), answer.certificate)
 
 

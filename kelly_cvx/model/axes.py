@@ -32,7 +32,9 @@ class Labels:
             labels = range(whole_number(labels, argument))
         if isinstance(labels, Sequence | Set) and len(labels) > MAX_LABELS:
             raise TooLargeError(f"{argument} has {len(labels):,} labels; {MAX_LABELS:,} fit")
-        self.names: tuple[Any, ...] = tuple(labels.tolist() if hasattr(labels, "tolist") else labels)
+        self.names: tuple[Any, ...] = tuple(
+            labels.tolist() if hasattr(labels, "tolist") else labels
+        )
         if not self.names:
             raise ModelError(f"{argument} has no labels")
         if not isinstance(labels, range):

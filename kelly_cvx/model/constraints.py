@@ -60,7 +60,9 @@ class Constraint:
             return f"{name} == {lower}"
         if np.isinf(self.upper).all():
             return f"{name} >= {lower}"
-        return f"{name} <= {upper}" if np.isinf(self.lower).all() else f"{lower} <= {name} <= {upper}"
+        return (
+            f"{name} <= {upper}" if np.isinf(self.lower).all() else f"{lower} <= {name} <= {upper}"
+        )
 
     def __repr__(self) -> str:
         return f"Constraint: {self}"

@@ -76,9 +76,15 @@ class Features:
         constant = self.scale == 0
         for ball in together:
             self.scale[ball] = self.scale[ball].max() or abs(self.shift[ball]).max()
-        self.scale = np.where(self.scale > 0, self.scale, np.where(self.shift, abs(self.shift), 1.0))
-        self.least = self._sum(lambda b: np.minimum(b.factor * b.least, b.factor * b.most)) / self.scale
-        self.most = self._sum(lambda b: np.maximum(b.factor * b.least, b.factor * b.most)) / self.scale
+        self.scale = np.where(
+            self.scale > 0, self.scale, np.where(self.shift, abs(self.shift), 1.0)
+        )
+        self.least = (
+            self._sum(lambda b: np.minimum(b.factor * b.least, b.factor * b.most)) / self.scale
+        )
+        self.most = (
+            self._sum(lambda b: np.maximum(b.factor * b.least, b.factor * b.most)) / self.scale
+        )
         self.norm = np.where(constant, 1.0, self.most - self.least)
 
     def _sum(self, per_round: Any) -> Array:
@@ -133,9 +139,12 @@ class Features:
             # Numbered from one, since a field is zero outside the block's round.
             field = flow.filled(flow.spread(block.values, np.arange(1, count + 1), block.at))
             index = np.concatenate(field, axis=1).ravel().astype(int)
-            padded = sparse.vstack([sparse.csr_array((1, width)), sparse.csr_array(block.values.matrix)])
+            padded = sparse.vstack(
+                [sparse.csr_array((1, width)), sparse.csr_array(block.values.matrix)]
+            )
             onto_rows = sparse.csr_array(
-                (self._coefficients(block), (np.arange(width), block.rows)), shape=(width, self.size)
+                (self._coefficients(block), (np.arange(width), block.rows)),
+                shape=(width, self.size),
             )
             total = total + sparse.csr_array(padded @ onto_rows)[index]
         return total
@@ -147,7 +156,11 @@ def _merged(group: list[tuple[Term, Array]]) -> Block:
     matrix = matrices[0]
     if len(matrices) > 1:
         dense_only = not any(map(sparse.issparse, matrices))
-        matrix = np.hstack(matrices) if dense_only else sparse.hstack(list(map(sparse.csc_array, matrices)))
+        matrix = (
+            np.hstack(matrices)
+            if dense_only
+            else sparse.hstack(list(map(sparse.csc_array, matrices)))
+        )
     matrix = fastest(matrix)
     least, most = dense(matrix.min(axis=0)).ravel(), dense(matrix.max(axis=0)).ravel()
     centre = np.clip(0.0, least, most)

@@ -266,7 +266,9 @@ class Flow(ABC):
         if layer == len(self.steps):
             return reward[layer].copy()
         ahead, discount = values[(layer + 1) % len(self.sizes)], self.market.discount
-        q: Array = reward[layer] + self.steps[layer].pull(ahead if discount == 1 else discount * ahead)
+        q: Array = reward[layer] + self.steps[layer].pull(
+            ahead if discount == 1 else discount * ahead
+        )
         return q
 
     def backward(self, reward: Field, backup: Backup, guess: Field | None = None) -> Sweep:
@@ -281,13 +283,17 @@ class Flow(ABC):
         for i in range(last, -1, -1):
             value, choices[i] = backup(i, self.q_values(reward, values, i))
             level *= discount
-            if i == self.middle:
+            if self.middle is not None and i <= self.middle:
                 change = (value - values[i + 1])[self.reachable[i]]
-                drift = float(np.ptp(change))
-                each_round = float(change.max()) + level - levels[i + 1]
-                repeats = self.round_of(i + 1) - self.round_of(i)
-                level += each_round * discount * rounds_weight(discount, repeats - 1)
-            if (last - i) % 32 == 31:
+                top, spread = float(change.max()), float(change.max() - change.min())
+                if i == self.middle:
+                    drift, repeats = spread, self.round_of(i + 1) - self.round_of(i)
+                    each_round = top + level - levels[i + 1]
+                    level += each_round * discount * rounds_weight(discount, repeats - 1)
+                if spread <= 1e-15 * (4 + np.abs(value).max()):
+                    # Settled values are held still, or their rounding would stir a sharp law.
+                    value, level = values[i + 1], level + top
+            elif (last - i) % 32 == 31 or (self.middle is not None and i == self.middle + 1):
                 # Bets are differences of values, so values are kept small and the rest set aside.
                 shift = float(value[self.reachable[i]].max())
                 value, level = value - shift, level + shift

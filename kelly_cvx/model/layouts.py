@@ -63,7 +63,9 @@ def exact(market: "Market", needs: Needs) -> Flow:
 
 def markov_cells(market: "Market", needs: Needs) -> int:
     """Count the cells of the exact Markov flow without building it."""
-    return _cells_a_round(market, needs) * (1 if math.isinf(market.horizon) else int(market.horizon))
+    return _cells_a_round(market, needs) * (
+        1 if math.isinf(market.horizon) else int(market.horizon)
+    )
 
 
 def tree(market: "Market") -> Tree:

@@ -60,7 +60,9 @@ class Plan(Immutable, Printable):
         path = None
         if ys is not None or xs_prev is not None:
             if not (t is None and y is None and x_prev is None):
-                raise ModelError("give either the history (ys, xs_prev) or the state (t, y, x_prev)")
+                raise ModelError(
+                    "give either the history (ys, xs_prev) or the state (t, y, x_prev)"
+                )
             path = _path(self.market, ys, xs_prev)
             t, signal = len(path) // 2, path[-1]
             previous = path[-2] if t else axes.previous

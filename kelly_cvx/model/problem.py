@@ -68,7 +68,11 @@ class Problem(Immutable, Printable):
             count += len(sides) * size
             needs |= constraint.statistic._needs
         features = Features(market, statistics, [ball.rows for ball in balls])
-        lower, upper = (np.hstack(bounds) - features.shift) / features.scale
+        moved = np.hstack(bounds) - features.shift
+        # A bound at the very end of a feature's range must stay there, whatever the rounding.
+        lower, upper = (
+            np.where(abs(moved) <= 4e-15 * abs(features.shift), 0, moved) / features.scale
+        )
         scaled = tuple(Ball(where, radius / features.scale[where.start]) for where, radius in balls)
         self._set(
             market=market,
@@ -106,7 +110,10 @@ def _linear_sides(constraint: Constraint) -> Iterator[tuple[Statistic, Array]]:
         bounds = [np.where(low, 0, -free), np.where(equal, 0, free)]
         yield statistic._excess(np.where(low, lower, 0)), np.array(bounds)
     if high.any():
-        yield statistic._excess(np.where(high, upper, 0)), np.array([-free, np.where(high, 0, free)])
+        yield (
+            statistic._excess(np.where(high, upper, 0)),
+            np.array([-free, np.where(high, 0, free)]),
+        )
 
 
 @dataclass(frozen=True, eq=False)

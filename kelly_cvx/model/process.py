@@ -100,4 +100,6 @@ def _check_reached(market: "Market", dynamics: Rows) -> None:
 
 
 def _no_outcome(where: dict[str, Any]) -> ModelError:
-    return ModelError(f"odds{at(where)} are all inf, yet that can be reached: something must happen")
+    return ModelError(
+        f"odds{at(where)} are all inf, yet that can be reached: something must happen"
+    )

@@ -76,7 +76,7 @@ def call_on(
     point = ()
     try:
         for point in points:
-            results.append(  # noqa: PERF401 (the handler needs the failing point)
+            results.append(
                 function(**dict(zip(names, point, strict=True))) if by_name else function(*point)
             )
     except Exception as error:

@@ -39,12 +39,16 @@ class Region:
         for rows, radius in self.balls:
             offset = moments[rows] - point[rows]
             distance = np.linalg.norm(offset)
-            point[rows] = moments[rows] if distance <= radius else point[rows] + offset * radius / distance
+            point[rows] = (
+                moments[rows] if distance <= radius else point[rows] + offset * radius / distance
+            )
         return np.asarray(point)
 
     def target(self, theta: Array, moments: Array) -> Array:
         """Give the point that attains σ(θ): of all that do, the one nearest the moments."""
-        point = np.where(theta > 0, self.lower, np.where(theta < 0, self.upper, self.nearest(moments)))
+        point = np.where(
+            theta > 0, self.lower, np.where(theta < 0, self.upper, self.nearest(moments))
+        )
         for rows, radius in self.balls:
             if theta[rows].any():
                 point[rows] = self.lower[rows] - radius * _unit(theta[rows])
@@ -66,7 +70,11 @@ class Region:
         for rows, radius in self.balls:
             if (length := np.linalg.norm(theta[rows])) > 0:
                 bend = (self.lower[rows] - after[rows]) / radius - theta[rows] / length
-                inside = 0.0 if (theta + step)[rows].any() else 1 - np.sum((bend + theta[rows] / length) ** 2)
+                inside = (
+                    0.0
+                    if (theta + step)[rows].any()
+                    else 1 - np.sum((bend + theta[rows] / length) ** 2)
+                )
                 gain += radius * length * (bend @ bend + inside) / 2
         return float(gain)
 

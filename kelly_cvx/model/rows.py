@@ -22,7 +22,9 @@ class Rows:
     partial: bool = False
 
     @classmethod
-    def read(cls, values: Values, axes: Axes, argument: str, over: str, partial: bool = False) -> "Rows":
+    def read(
+        cls, values: Values, axes: Axes, argument: str, over: str, partial: bool = False
+    ) -> "Rows":
         """Turn the axis ``over``, which the probabilities run along, into the columns."""
         values.require(np.isfinite, axes, argument, "it must be a finite number")
         shape, matrix, width = list(values.shape), values.matrix, len(axes.labels(over))
@@ -65,7 +67,9 @@ class Rows:
         entries = dense(self.values.matrix[[row]])[0]
         if entries.min() < 0:
             where = self.values.position(self.axes, row, int(entries.argmin()))
-            raise ModelError(f"{self.argument}{where} is {entries.min():.12g}: it cannot be negative")
+            raise ModelError(
+                f"{self.argument}{where} is {entries.min():.12g}: it cannot be negative"
+            )
         raise ModelError(
             f"{self.argument}{self.values.position(self.axes, row)} sums to {self.sums[row]:.12g} "
             f"over {self.values.last}: it must sum to {'at most ' * self.partial}one"

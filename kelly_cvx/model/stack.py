@@ -53,9 +53,13 @@ class Stack:
         """Condition the cells' mass on their nodes. A node without mass follows the odds."""
         cells = np.maximum(mass, 0).reshape(self.outcomes, self.nodes)
         total = cells.sum(axis=0)
-        return self.split(np.divide(cells, total, out=self.join(self.flow.implied), where=total > 0))
+        return self.split(
+            np.divide(cells, total, out=self.join(self.flow.implied), where=total > 0)
+        )
 
 
 def select(index: Array, size: int) -> Matrix:
     """Build the matrix that picks these entries out of a vector."""
-    return sparse.csr_array((np.ones(len(index)), index, np.arange(len(index) + 1)), (len(index), size))
+    return sparse.csr_array(
+        (np.ones(len(index)), index, np.arange(len(index) + 1)), (len(index), size)
+    )

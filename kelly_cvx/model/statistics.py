@@ -121,7 +121,9 @@ class Statistic(Comparable):
         if other.size != self.size:
             raise ModelError(f"{self.name} has {self.size} component(s), {other.name} {other.size}")
         name = f"{self.name} + {other.name}".replace("+ -", "- ")
-        return Statistic(self.market, name, self.terms + other.terms, self.constant + other.constant)
+        return Statistic(
+            self.market, name, self.terms + other.terms, self.constant + other.constant
+        )
 
     def __mul__(self, other: Any) -> "Statistic":
         factor = self._number(other)
@@ -136,7 +138,9 @@ class Statistic(Comparable):
         return self * -1
 
     def __sub__(self, other: Any) -> "Statistic":
-        return self + (-other if isinstance(other, Statistic | Conditional) else -self._number(other))
+        return self + (
+            -other if isinstance(other, Statistic | Conditional) else -self._number(other)
+        )
 
     def __rsub__(self, other: Any) -> "Statistic":
         return -self + other
@@ -161,7 +165,9 @@ class Conditional(Comparable):
         """Multiply through: the numerator, less the bound times the denominator."""
         joint, given = self.terms
         matrix = joint.values.matrix - multiply(given.values.matrix, bound[None])
-        return Statistic(self.market, self.name, (joint._replace(values=joint.values.having(matrix)),))
+        return Statistic(
+            self.market, self.name, (joint._replace(values=joint.values.having(matrix)),)
+        )
 
     def _not_linear(self, *arguments: Any) -> NoReturn:
         raise ModelError(
@@ -249,7 +255,9 @@ def _feature(market: "Market", quantity: Quantity, argument: str, at: int | None
 
 def _event(market: "Market", quantity: Quantity, argument: str, at: int | None) -> Values:
     if isinstance(quantity, str):
-        raise ModelError(f"{argument} is a bare label: write lambda x: x == {quantity!r}, or y for x")
+        raise ModelError(
+            f"{argument} is a bare label: write lambda x: x == {quantity!r}, or y for x"
+        )
     if isinstance(quantity, int) and not isinstance(quantity, bool):
         raise ModelError(f"{argument} is the number {quantity}: write lambda x: x == {quantity}")
     values = _feature(market, quantity, argument, at)
@@ -260,7 +268,9 @@ def _event(market: "Market", quantity: Quantity, argument: str, at: int | None) 
 
 def _round(market: "Market", at: Any) -> int:
     if math.isinf(market.horizon):
-        raise ModelError("a statistic of one round needs a finite horizon: use mean or a pooled prob")
+        raise ModelError(
+            "a statistic of one round needs a finite horizon: use mean or a pooled prob"
+        )
     return whole_number(at, "at", -market.horizon, market.horizon - 1) % int(market.horizon)
 
 
@@ -275,7 +285,11 @@ def _called(quantity: Quantity) -> str:
     if not callable(quantity):
         return "values"
     name = getattr(quantity, "__name__", "")
-    return name if name.isidentifier() else f"f({', '.join(parameters(quantity, 'a function', VOCABULARY))})"
+    return (
+        name
+        if name.isidentifier()
+        else f"f({', '.join(parameters(quantity, 'a function', VOCABULARY))})"
+    )
 
 
 def _brief(number: Array) -> str:

@@ -47,11 +47,11 @@ def equation_12(cells: "Cells") -> Form:
 
     if market.discount == 1 and not cells.holding:
         last = np.flatnonzero(cells.round == len(tree) - 1)
-        p_odds = cells.along_paths(cells.q)[last]  # P_odds(x^T‖y^T)
-        return Form(p, signals[last] @ cp.rel_entr(p[last], p_odds), causal, weight)
+        log_p_odds = cells.along_paths(cells.log_q)[last]  # log P_odds(x^T‖y^T)
+        return Form(p, signals[last] @ relative_entropy(p[last], log_p_odds), causal, weight)
     # With a discount or cash, the same divergence is summed round by round (the chain rule).
-    prices, limits = cells.prices(before)
-    return Form(p, weight @ cp.rel_entr(p, prices), causal + limits, weight)
+    reference, limits = cells.reference(before)
+    return Form(p, weight @ relative_entropy(p, cells.log_q, reference), causal + limits, weight)
 
 
 def occupancy(cells: "Cells") -> Form:
@@ -59,8 +59,17 @@ def occupancy(cells: "Cells") -> Form:
     mass = cp.Variable(cells.count, name="mass")
     states = cells.sum_over_x @ mass
     balance = [states == cells.initial + cells.stack.flow.market.discount * (cells.inflow @ mass)]
-    prices, limits = cells.prices(states)
-    return Form(mass, cp.sum(cp.rel_entr(mass, prices)), balance + limits, np.ones(cells.count))
+    reference, limits = cells.reference(states)
+    divergence = cp.sum(relative_entropy(mass, cells.log_q, reference))
+    return Form(mass, divergence, balance + limits, np.ones(cells.count))
+
+
+def relative_entropy(p: Any, log_q: Array, reference: Any = 1.0) -> Any:
+    """Give rel_entr(p, q * reference), with q outside the cone.
+
+    Long odds make q as small as 1e-24, and inside the cone that costs a solver every digit.
+    """
+    return cp.rel_entr(p, reference) - cp.multiply(log_q, p)
 
 
 FORMS = {"primal": equation_12, "occupancy": occupancy}
@@ -75,7 +84,7 @@ class Cells:
         log_q = stack.join(instance.flow.log_q)
         self.nodes = np.flatnonzero(stack.join(instance.flow.reachable))
         self.index = np.flatnonzero((log_q > -np.inf) & stack.join(instance.flow.reachable))
-        self.count, self.q = len(self.index), np.exp(log_q).ravel()[self.index]
+        self.count, self.log_q = len(self.index), log_q.ravel()[self.index]
         self.round = np.searchsorted(stack.starts, stack.node_of[self.index], side="right") - 1
         self.holding = bool(self.polish.holding(log_q)[self.nodes].any())
         self.initial = stack.initial[self.nodes]
@@ -86,29 +95,34 @@ class Cells:
         """Give each cell its node's number."""
         return np.asarray(self.stack.join(field)[self.stack.node_of[self.index]])
 
-    def along_paths(self, factors: Array) -> Array:
-        """Multiply a number for each cell along the path of a tree that leads to it."""
-        parent, total = self.sum_over_x.T @ (self.inflow != 0), np.log(factors)
+    def along_paths(self, terms: Array) -> Array:
+        """Sum a number for each cell along the path of a tree that leads to it."""
+        parent, total = self.sum_over_x.T @ (self.inflow != 0), terms
         for _ in self.stack.flow.steps:
-            total = np.log(factors) + parent @ total
-        return np.asarray(np.exp(total))
+            total = terms + parent @ total
+        return total
 
-    def prices(self, wealth: Any) -> tuple[Any, list[Any]]:
-        """Give what the law is compared with in each cell, scaled by its node's ``wealth``.
+    def reference(self, mass: Any) -> tuple[Any, list[Any]]:
+        """Give what multiplies 1/odds in each cell's divergence, and the limits on it.
 
-        Staking everything, that is 1/odds. With cash or assets it is the adversary's choice of
-        prices at which no asset is worth more than it costs.
+        Staking everything, that is the node's ``mass``. With cash or assets the adversary picks
+        the prices, among those at which no asset is worth more than it costs.
         """
-        odds_say = cp.multiply(self.q, self.sum_over_x.T @ wealth)
         if not self.holding:
-            return odds_say, []
-        prices = cp.Variable(self.count, name="prices")
+            return self.sum_over_x.T @ mass, []
+        reference = cp.Variable(self.count, name="reference")
+        prices = cp.multiply(np.exp(self.log_q), reference)
         if self.stack.flow.market._payoffs is None:
-            return prices, [prices <= odds_say, self.sum_over_x @ prices <= wealth]
+            return reference, [
+                reference <= self.sum_over_x.T @ mass,
+                self.sum_over_x @ prices <= mass,
+            ]
         payoffs = self.polish.payoffs(self.nodes)  # every outcome is possible in every node
-        by_asset = [self.sum_over_x.multiply(column.ravel()) for column in payoffs.transpose(2, 1, 0)]
+        by_asset = [
+            self.sum_over_x.multiply(column.ravel()) for column in payoffs.transpose(2, 1, 0)
+        ]
         repeat = select(np.tile(np.arange(len(self.nodes)), len(by_asset)), len(self.nodes))
-        return prices, [sparse.vstack(by_asset, format="csr") @ prices <= repeat @ wealth]
+        return reference, [sparse.vstack(by_asset, format="csr") @ prices <= repeat @ mass]
 
     def moments(self, form: Form) -> Matrix:
         """Give the matrix that takes the variable to the rows' moments."""
@@ -136,7 +150,9 @@ class Knowledge:
         if len(rows := np.flatnonzero(region.signed & np.isfinite(upper))):
             self.linear.append((rows, -1, scaled[rows] @ variable <= upper[rows]))
         self.cones = [
-            cp.SOC(cp.Constant(radius / self.size[ball.start]), scaled[ball] @ variable - lower[ball])
+            cp.SOC(
+                cp.Constant(radius / self.size[ball.start]), scaled[ball] @ variable - lower[ball]
+            )
             for ball, radius in region.balls
         ]
         self.constraints = [constraint for _, _, constraint in self.linear] + self.cones

@@ -69,17 +69,21 @@ class Polish:
         if self.market._payoffs is None:
             log_stakes[:] = exact.log_law
         if exact.portfolios is not None:
-            possible = exact.log_q[:, exact.held].T > -np.inf
+            possible = -np.inf < exact.log_q[:, exact.held].T
             stakes = exact.portfolios.holdings(possible, self.market.cash)
             log_stakes[:, exact.held] = log(stakes[:, : len(log_stakes)].T)
             cash[exact.held] = stakes[:, len(log_stakes) :].sum(axis=1)
-        return exact.sweep, Strategy(instance.flow, self.stack.split(log_stakes), self.stack.split(cash))
+        return exact.sweep, Strategy(
+            instance.flow, self.stack.split(log_stakes), self.stack.split(cash)
+        )
 
     def conclude(self, instance: Instance, theta: Array, point: Point) -> Answer:
         """Audit the bets at ``theta`` against the point's law."""
         assert isinstance(point, Conditions)
         sweep, strategy = self.bets(instance, theta, point)
-        return audited(instance, theta, sweep, strategy, point.law, self.stack.split(point.log_prices))
+        return audited(
+            instance, theta, sweep, strategy, point.law, self.stack.split(point.log_prices)
+        )
 
 
 class Conditions:

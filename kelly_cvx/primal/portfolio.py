@@ -37,7 +37,9 @@ class Portfolios(NamedTuple):
         """Sum vᵀ dr over the nodes, for changes v in worth of shape (nodes, outcomes, directions)."""
         moved = _solve(self.payoffs, self.give, self.stiffness, self.give[..., None] * change, 0.0)
         left = change - self.payoffs @ moved
-        return gram(weights[:, None] * self.give, left) + gram(weights[:, None] * self.stiffness, moved)
+        return gram(weights[:, None] * self.give, left) + gram(
+            weights[:, None] * self.stiffness, moved
+        )
 
     def holdings(self, possible: Array, cash: bool) -> Array:
         """Give the stakes as fractions, without the barrier's dust. Cash is the last asset."""
@@ -89,7 +91,9 @@ def optimise(payoffs: Array, log_worth: Array, power: float) -> Portfolios:
     return Portfolios(np.log(r / unit), payoffs, r, w, marginal, give, stiffness)
 
 
-def _solve(payoffs: Array, give: Array, stiffness: Array, push: Array, extra: Array | float) -> Array:
+def _solve(
+    payoffs: Array, give: Array, stiffness: Array, push: Array, extra: Array | float
+) -> Array:
     transposed = payoffs.transpose(0, 2, 1)
     system = transposed @ (give[..., None] * payoffs)
     diagonal = np.einsum("nii->ni", system)

@@ -32,7 +32,11 @@ class ConicProgram:
     def _build(self) -> tuple[Form, Knowledge, Any]:
         form = FORMS[self.name](self.cells)
         knowledge = Knowledge(self.instance, self.cells.moments(form), form.variable)
-        return form, knowledge, cp.Problem(cp.Minimize(form.divergence), form.flow + knowledge.constraints)
+        return (
+            form,
+            knowledge,
+            cp.Problem(cp.Minimize(form.divergence), form.flow + knowledge.constraints),
+        )
 
     def table(self, layer: int) -> Any:
         """Give a round's part of the variable as a full table, zero where nothing can occur."""
@@ -41,7 +45,9 @@ class ConicProgram:
         entries = np.flatnonzero(cells.round == layer)
         x, node = np.divmod(cells.index[entries], stack.nodes)
         position = places[node - stack.starts[layer]] * stack.outcomes + x
-        scatter = select(position, math.prod(shape) * stack.outcomes).T @ select(entries, cells.count)
+        scatter = select(position, math.prod(shape) * stack.outcomes).T @ select(
+            entries, cells.count
+        )
         if self.name == "occupancy":
             scatter = scatter / stack.flow.weights[layer]
         return cp.reshape(scatter @ self.form.variable, (*shape, stack.outcomes), order="C")
@@ -56,7 +62,9 @@ class ConicProgram:
     def lagrangian(self, theta: Array, solver: Any) -> tuple[Sweep, Strategy, Array, Stats]:
         """Minimise divergence - θ·moments. Give the values, the bets and the moments."""
         earned = (self.cells.moments(self.form).T @ theta) @ self.form.variable
-        outcome = conic.run(cp.Problem(cp.Minimize(self.form.divergence - earned), self.form.flow), solver)
+        outcome = conic.run(
+            cp.Problem(cp.Minimize(self.form.divergence - earned), self.form.flow), solver
+        )
         point = self.cells.polish.evaluate(self.instance, theta, 0.0)
         sweep, strategy = self.cells.polish.bets(self.instance, theta, point)
         return sweep, strategy, point.moments, self._stats(outcome, polished=True)
@@ -72,7 +80,9 @@ class ConicProgram:
         plain = maximise(cells.polish, self.instance, min(tol, 1e-9))
         form, knowledge, problem = self._build()
         link = form.variable == variable
-        outcome = conic.run(cp.Problem(problem.objective, [*problem.constraints, link, *extra]), solver, tight=True)
+        outcome = conic.run(
+            cp.Problem(problem.objective, [*problem.constraints, link, *extra]), solver, tight=True
+        )
         if outcome.status.startswith(cp.INFEASIBLE):
             raise InfeasibleError(
                 "no law meets the extra constraints together with the problem's own, "
@@ -82,7 +92,9 @@ class ConicProgram:
         if own and self._violation(plain.law, extra) <= 1e-12:
             return plain, self._stats(outcome, polished=True)
         if outcome.value is None:
-            raise ConvergenceError(f"{outcome.solver} ended with {outcome.status!r}: try another solver")
+            raise ConvergenceError(
+                f"{outcome.solver} ended with {outcome.status!r}: try another solver"
+            )
 
         instance, theta = plain.instance, knowledge.theta()
         law = cells.stack.law(self._over_cells(form.variable.value * form.weight))
@@ -94,7 +106,10 @@ class ConicProgram:
             worth = log(cells.stack.join(law)[:, held].T)
             prices[:, held] = portfolio.optimise(polish.payoffs(held), worth, 0.0).log_prices.T
         answer = audited(self.instance, theta, sweep, strategy, law, cells.stack.split(prices))
-        upper, residual = answer.certificate.upper, max(answer.certificate.residual, self._violation(law, extra))
+        upper, residual = (
+            answer.certificate.upper,
+            max(answer.certificate.residual, self._violation(law, extra)),
+        )
         lower = self._worst_case(strategy, extra, solver)
         certificate = Certificate(lower, max(upper, lower), abs(upper - lower), residual)
         answer = replace(answer, instance=instance, certificate=certificate)
@@ -116,7 +131,9 @@ class ConicProgram:
         return float(np.nan_to_num(worst, nan=np.inf))
 
     def _worst_case(self, strategy: Strategy, extra: Sequence[Any], solver: Any) -> float:
-        paid = self.cells.stack.join(list(strategy._log_payouts(self.instance.flow))).ravel()[self.cells.index]
+        paid = self.cells.stack.join(list(strategy._log_payouts(self.instance.flow))).ravel()[
+            self.cells.index
+        ]
         # A bet is zero only where the problem's own constraints were proved to allow no mass.
         growth = (np.where(paid > -np.inf, paid, 0.0) * self.form.weight) @ self.form.variable
         worst = cp.Problem(cp.Minimize(growth), [*self.problem.constraints, *extra])

@@ -1,0 +1,268 @@
+"""Past events, each with its own prices and its result."""
+
+import warnings
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from kelly_cvx.data import cells, frames
+from kelly_cvx.data.odds import reader
+from kelly_cvx.errors import ModelError
+from kelly_cvx.model.base import Array, Immutable, read_only
+from kelly_cvx.model.display import Printable, Sheet, listing
+from kelly_cvx.model.flow import FAIR
+
+
+class Events(Immutable, Printable):
+    """A table of settled events, made by :meth:`from_frame` or :meth:`from_runners`.
+
+    Spaces, letter case and numbers written as text make no difference. An ambiguous cell raises
+    :class:`ModelError`. Rows without a price or a result are left out, with a warning.
+
+    Attributes
+    ----------
+    outcomes : tuple
+        The outcomes' labels. Empty when each event has runners of its own.
+    odds : numpy.ndarray, shape (events, outcomes)
+        Decimal odds. A smaller field is padded with ``inf``.
+    results : numpy.ndarray, shape (events,)
+        The position of each winner.
+    skipped : dict
+        For each reason, the number of rows left out.
+    skipped_rows : dict
+        For each reason, their index labels.
+    """
+
+    outcomes: tuple[Any, ...]
+    odds: Array
+    results: Array
+    skipped: dict[str, int]
+    skipped_rows: dict[str, list[Any]]
+    _source: frames.Source
+    _rows: Array
+    _result: int
+    _runner: int | None
+    _group: int | None
+    _format: tuple[str, float]
+
+    def __init__(self) -> None:
+        raise ModelError("make events with Events.from_frame or Events.from_runners")
+
+    @classmethod
+    def from_frame(
+        cls,
+        frame: Any,
+        *,
+        odds: Mapping[Any, Any],
+        result: Any,
+        group: Any = None,
+        odds_format: str = "decimal",
+        commission: float = 0,
+    ) -> "Events":
+        """Read a DataFrame with one row an event, oldest first.
+
+        Parameters
+        ----------
+        frame : pandas.DataFrame
+            It is copied. Up to 5,000,000 prices.
+        odds : mapping
+            For each outcome's label, the column of its prices.
+        result : column name
+            The label of what happened.
+        group : column name, optional
+            Events that share a value are staked together, before any is settled.
+        odds_format, commission
+            As for :func:`decimal_odds`.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> frame = pd.DataFrame({"home": [1.8, "2.1"], "away": [2.0, 1.7], "won": ["H", " a"]})
+        >>> kc.Events.from_frame(frame, odds={"H": "home", "A": "away"}, result="won").results
+        array([0, 1])
+        """
+        source = frames.Source(frame)
+        column = cells.find_column(source.columns, result, "result")
+        records = frames.one_row_an_event(source, odds, column, reader(odds_format, commission))
+        return cls._of(
+            source,
+            records,
+            group,
+            outcomes=tuple(odds),
+            _result=column,
+            _runner=None,
+            _format=(odds_format, commission),
+        )
+
+    @classmethod
+    def from_runners(
+        cls,
+        frame: Any,
+        *,
+        event: Any,
+        odds: Any,
+        result: Any,
+        runner: Any = None,
+        group: Any = None,
+        odds_format: str = "decimal",
+        commission: float = 0,
+    ) -> "Events":
+        """Read a DataFrame with one row a runner. Fields may differ in size.
+
+        A row with neither a price nor a place is a non-runner, and is left out. A whole event is
+        left out if a runner ran without a price, or if it has no single winner.
+
+        Parameters
+        ----------
+        frame : pandas.DataFrame
+        event : column name or list of them
+            What tells the events apart.
+        odds : column name
+            Each runner's price to win.
+        result : column name
+            The finishing place, or true for the winner. A code such as ``PU`` is a loss.
+        runner : column name, optional
+            The label that features read as ``x``. The rows are never told apart by their order,
+            which is often the order of finishing.
+        group, odds_format, commission
+            As for :meth:`from_frame`.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> rows = [(1, 1.5, 2), (1, 2.5, 1), (2, 2.0, 1), (2, 3.0, 3), (2, 4.0, 2)]
+        >>> frame = pd.DataFrame(rows, columns=["race", "price", "place"])
+        >>> len(kc.Events.from_runners(frame, event="race", odds="price", result="place"))
+        2
+        """
+        source = frames.Source(frame)
+
+        def find(name: Any, argument: str) -> int:
+            return cells.find_column(source.columns, name, argument)
+
+        keys = [find(name, "event") for name in (event if isinstance(event, list) else [event])]
+        column, named = find(result, "result"), None if runner is None else find(runner, "runner")
+        if column in (*keys, named, find(odds, "odds")):
+            raise ModelError(f"result names {result!r}, which event, odds or runner names too")
+        records = frames.one_row_a_runner(
+            source, keys, find(odds, "odds"), column, reader(odds_format, commission)
+        )
+        events = cls._of(
+            source,
+            records,
+            group,
+            outcomes=(),
+            _result=column,
+            _runner=named,
+            _format=(odds_format, commission),
+        )
+        if named is not None:
+            events._require_distinct_runners(named)
+        return events
+
+    @classmethod
+    def _of(
+        cls, source: frames.Source, records: frames.Records, group: Any, **attributes: Any
+    ) -> "Events":
+        rows = {
+            reason: source.frame.index[found].tolist()
+            for reason, found in records.skipped.items()
+            if len(found)
+        }
+        summary = "; ".join(
+            f"{len(found):,} for {reason} (index {listing(found, 3)})"
+            for reason, found in rows.items()
+        )
+        if not len(records.winner):
+            raise ModelError(
+                f"frame has no usable event{'. Rows left out: ' * bool(rows)}{summary}"
+            )
+        events = cls.__new__(cls)
+        events._set(
+            odds=read_only(records.odds),
+            results=read_only(records.winner),
+            skipped={reason: len(found) for reason, found in rows.items()},
+            skipped_rows=rows,
+            _source=source,
+            _rows=records.rows,
+            _group=None if group is None else cells.find_column(source.columns, group, "group"),
+            **attributes,
+        )
+        if rows:
+            warnings.warn(f"rows left out: {summary}. See events.skipped", stacklevel=3)
+        return events
+
+    def __len__(self) -> int:
+        return len(self.results)
+
+    @property
+    def margins(self) -> Array:
+        """Each event's sum of 1/odds, less one. Below zero it is an apparent arbitrage."""
+        return np.asarray((1 / self.odds).sum(axis=1) - 1)
+
+    def _spelling(self, column: int) -> cells.Spelling:
+        codes, values = self._source.distinct(column, self._rows[self._rows >= 0])
+        counts = {
+            v: n
+            for v, n in zip(values, np.bincount(codes).tolist())
+            if not isinstance(v, list | dict | set | np.ndarray)
+        }
+        labels = cells.by_key(self.outcomes, "odds")
+        if self._runner is not None and column != self._runner:
+            runners = self._spelling(self._runner)
+            labels = {} if runners.numeric else runners.spellings
+        return cells.Spelling(counts, labels)
+
+    def _require_distinct_runners(self, column: int) -> None:
+        names = self._source.each(column, cells.key)
+        for rows in self._rows:
+            counts = Counter(names[rows[rows >= 0]].tolist())
+            if len(counts) < counts.total():
+                name = counts.most_common(1)[0][0]
+                row = [row for row in rows if row >= 0 and names[row] == name][1]
+                raise ModelError(
+                    f"{self._source.row(row)}, column {self._source.columns[column]!r} repeats the runner "
+                    f"{name!r} within one event. Does event= need more columns?"
+                )
+
+    def _groups(self) -> tuple[Array, Array]:
+        """Give the events in order of time, and where each group starts in that order."""
+        if self._group is None:
+            return np.arange(len(self)), np.arange(len(self))
+
+        def moment(cell: Any) -> Any:
+            if cells.is_blank(cell):
+                raise ValueError("every event needs its group")
+            return cells.key(cell)
+
+        rows, name = self._rows[:, 0], self._source.columns[self._group]
+        keys = self._source.each(self._group, moment, rows=rows)
+        order = np.arange(len(self))
+        # Dates, and text in ISO form, sort in order of time. Nothing else is known to.
+        if all(isinstance(key, str) and cells.ISO_DATE.match(key) for key in set(keys)):
+            order = np.argsort(keys, kind="stable")
+        keys = keys[order]
+        starts = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1]]))
+        seen: set[Any] = set()
+        for start in starts:
+            if keys[start] in seen:
+                raise ModelError(
+                    f"{self._source.row(rows[start])}, column {name!r} returns to the group {keys[start]!r}, so the "
+                    "rows are not in order of time. Sort them, or convert the column with pandas.to_datetime"
+                )
+            seen.add(keys[start])
+        return order, starts
+
+    def _sheet(self) -> Sheet:
+        fields, margins = np.isfinite(self.odds).sum(axis=1), self.margins
+        outcomes = listing(self.outcomes) or f"up to {fields.max()} runners"
+        facts: Sequence[tuple[str, Any]] = [
+            ("events", f"{len(self):,}"),
+            ("outcomes", outcomes),
+            ("median margin", f"{100 * np.median(margins):.2f}%"),
+            ("arbitrages", int((margins < -FAIR).sum())),
+            *(("left out", f"{count:,} for {reason}") for reason, count in self.skipped.items()),
+        ]
+        return Sheet("Events", facts)

@@ -1,0 +1,58 @@
+"""Odds formats, and removing the margin."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import kelly_cvx as kc
+from tests.support import close
+
+
+@pytest.mark.parametrize(
+    ("values", "odds_format", "decimal"),
+    [
+        ([2.5, " 1.80 "], "decimal", [2.5, 1.8]),
+        (["5/2", "1 / 4", "Evens", "7-2", "2 to 1", 3], "fractional", [3.5, 1.25, 2, 4.5, 3, 4]),
+        (["+150", -200, "−110", "EVEN"], "american", [2.5, 1.5, 21 / 11, 2]),
+        ([0.25, "0.8"], "price", [4, 1.25]),
+    ],
+)
+def test_formats(values, odds_format, decimal):
+    close(kc.decimal_odds(values, odds_format), decimal)
+
+
+def test_commission_and_labels():
+    assert kc.decimal_odds(2, "decimal", commission=0.05) == 1.95
+    assert kc.decimal_odds({"a": "3/1"}, "fractional") == {"a": 4}
+    assert kc.decimal_odds(pd.Series({"a": 100}), "american").to_dict() == {"a": 2}
+
+
+@pytest.mark.parametrize(
+    ("value", "odds_format"),
+    [
+        ("2,50", "decimal"),
+        (0.5, "decimal"),
+        ("5/2", "decimal"),
+        (np.nan, "decimal"),
+        (True, "decimal"),
+        (50, "american"),
+        (55, "price"),
+        ("5/0", "fractional"),
+        ("-2/1", "fractional"),
+    ],
+)
+def test_a_bad_price_is_named(value, odds_format):
+    with pytest.raises(kc.ModelError, match=r"values\[0\] is"):
+        kc.decimal_odds([value], odds_format)
+
+
+def test_implied_probabilities():
+    odds = np.array([2.6, 2.4, 4.3])
+    close(kc.implied_probabilities(odds), 1 / odds / (1 / odds).sum())
+    close(kc.implied_probabilities([odds, odds], "shin"), [[0.37299, 0.40478, 0.22223]] * 2, 1e-5)
+    power = kc.implied_probabilities(odds, "power")
+    close([power.sum(), np.ptp(np.log(power) / np.log(odds))], [1, 0])
+    for method in ("power", "shin"):
+        close(kc.implied_probabilities([4, 4 / 3], method), [0.25, 0.75])
+    with pytest.raises(kc.ModelError, match="arbitrage"):
+        kc.implied_probabilities([2.1, 2.1], "shin")

@@ -1,0 +1,184 @@
+"""Long and infinite horizons, sparse dynamics and many constraints."""
+
+import math
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import kelly_cvx as kc
+from kelly_cvx import progress
+from tests.support import close, forecast, matching, process, seeds, weather
+
+
+def decision_problem(horizon, seed=0, **options):
+    transitions, initial, features = process(seed)
+    market = kc.Market.from_mdp(transitions, initial, horizon, **options)
+    return matching(market, kc.table(features, "y x k"))
+
+
+def unfolded(problem):
+    """Add a slack constraint that reads the round, which forces a pass for every round."""
+    clock = problem.market.mean(kc.table(np.arange(problem.market.horizon), "t")) >= -1
+    return kc.Problem(problem.market, [*problem.constraints, clock])
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [
+        decision_problem(600),
+        decision_problem(600, discount=0.995),
+        forecast(500),
+        forecast(300, odds=1.9),
+    ],
+)
+def test_a_fold_equals_the_full_passes(problem):
+    folded, full = kc.solve(problem), kc.solve(unfolded(problem))
+    assert folded.strategy._flow.middle is not None
+    assert full.strategy._flow.middle is None
+    close(folded.growth_rate, full.growth_rate, 1e-10)
+    close(folded.strategy.to_frame(), full.strategy.to_frame(), 1e-8)
+    close(folded.V, full.V, 1e-6)
+    close(kc.worst_case(problem, folded.strategy).growth_rate, folded.growth_rate, 1e-9)
+
+
+@pytest.mark.parametrize("seed", seeds(3, 40))
+def test_a_billion_rounds_meet_the_long_run_rate(seed):
+    long, endless = (kc.solve(decision_problem(horizon, seed)) for horizon in (10**9, math.inf))
+    close(long.growth_rate, endless.growth_rate, 1e-8)
+    close(long.bet(t=5 * 10**8, y=1).stakes, endless.bet(y=1).stakes, 1e-7)
+    assert endless.growth == math.inf
+    # In the last round nothing lies ahead, so the bet is the softmax of the reward alone.
+    last = np.exp(process(seed)[2][1] @ long.multipliers[0] / 1e9)
+    close(long.bet(t=10**9 - 1, y=1).stakes, last / last.sum())
+    market = long.problem.market
+    close(kc.growth(market, long.adversary, long.strategy, per_round=True), long.growth_rate)
+
+
+def test_a_statistic_of_the_last_round_folds_too():
+    def bets(horizon):
+        market = weather(horizon)
+        solution = kc.solve(kc.Problem(market, market.prob(lambda x: x == "wet", at=-1) == 0.9))
+        return [solution.bet(t=t, y="clear", x_prev="dry").stakes for t in (0, -3, -1)]
+
+    close(bets(10**9), bets(120), 1e-8)
+
+
+def two_rooms(horizon, moves, **options):
+    market = kc.Market(2, 2, horizon, 2, kc.table(moves, "y y_next"), [1, 0], **options)
+    return kc.Problem(market, market.mean(lambda x, y: x * (1 + y)) == 0.9)
+
+
+@pytest.mark.parametrize(
+    "moves", [[[0, 1], [1, 0]], [[1 - 1e-4, 1e-4], [0, 1]], [[1 - 1e-13, 1e-13], [0, 1]]]
+)
+def test_periodic_and_slow_processes_stay_right_or_are_refused(moves):
+    problem = two_rooms(401, moves)
+    close(kc.solve(problem).growth, kc.solve(problem, "occupancy").growth, 1e-9)
+    with pytest.raises(kc.TooLargeError, match="does not settle"):
+        kc.solve(two_rooms(10**9, moves))
+
+
+def test_a_count_before_absorption_is_matched_at_any_horizon():
+    def solve(horizon):
+        moves = kc.table([[[0.7, 0.3], [0.4, 0.6]], [[0, 1], [0, 1]]], "y x y_next")
+        market = kc.Market(2, 2, horizon, 2, moves, [1, 0])
+        return kc.solve(kc.Problem(market, market.total(lambda y: y == 0) == 2.5))
+
+    close(solve(10**9).bet(t=0, y=0).stakes, solve(120).bet(t=0, y=0).stakes, 1e-9)
+    close(solve(10**9).growth, solve(120).growth, 1e-9)
+
+
+@pytest.mark.parametrize("odds", [2, 1.9])
+def test_the_discounted_infinite_horizon(odds):
+    finite = kc.solve(forecast(120, discount=0.7, odds=odds))
+    for method in ("dual", "occupancy"):
+        problem = forecast(math.inf, discount=0.7, odds=odds)
+        solution = kc.solve(problem, method)
+        close(solution.growth, finite.growth, 1e-9)
+        close(solution.bet(y="cloudy").payouts, finite.bet(t=3, y="cloudy").payouts, 1e-8)
+        close(
+            kc.worst_case(problem, solution.strategy.scaled(0.5)).growth,
+            kc.worst_case(finite.problem, finite.strategy.scaled(0.5)).growth,
+            1e-8,
+        )
+    close(solution.stats.conic_growth, finite.growth, 1e-6)
+
+
+def test_the_long_run_rate_of_a_periodic_process_and_with_cash():
+    swap = [[0, 1], [1, 0]]
+    close(kc.solve(two_rooms(math.inf, swap)).growth_rate, kc.solve(two_rooms(2, swap)).growth_rate)
+    close(
+        kc.solve(forecast(math.inf, odds=1.9)).growth_rate,
+        kc.solve(forecast(10**9, odds=1.9)).growth_rate,
+        1e-8,
+    )
+
+
+def test_what_has_no_meaning_at_an_infinite_horizon_is_refused():
+    market = weather(math.inf)
+    split = kc.Market(2, 2, math.inf, 2, kc.table(np.eye(2), "y y_next"), [0.5, 0.5])
+    for call, reason in [
+        (lambda: market.total(lambda x: 1), "use mean"),
+        (lambda: market.expect(lambda x: 1), "finite horizon"),
+        (lambda: market.mean(lambda t: t), "cannot depend on t"),
+        (lambda: market.mean(lambda xs: 1), "horizon is infinite"),
+        (lambda: kc.solve(kc.Problem(market), "occupancy"), "method='dual'"),
+        (lambda: kc.solve(kc.Problem(split)), "multichain"),
+    ]:
+        with pytest.raises(kc.ModelError, match=reason):
+            call()
+
+
+def ring(states, horizon, **options):
+    """A walk on a ring that can aim left or right, slips, and sometimes jumps."""
+    rows = np.repeat(np.arange(2 * states), 3)
+    moves = np.tile([-1, 1, 37, 1, -1, 53], states)
+    chances = np.tile([0.7, 0.2, 0.1], 2 * states)
+    transitions = sparse.csr_array((chances, (rows, (rows // 2 + moves) % states)))
+    return kc.Market.from_mdp(transitions, np.full(states, 1 / states), horizon, **options)
+
+
+@pytest.mark.parametrize("kind", ["equal", "between", "ball"])
+def test_many_constraints_without_a_hessian(kind, monkeypatch):
+    market = ring(150, 6)
+    visits = market.mean(kc.table(sparse.eye_array(150), "y k"))
+    centre = matching(market, kc.table(sparse.eye_array(150), "y k")).constraints[0].lower
+    known = {
+        "equal": visits == centre,
+        "between": visits.between(0.98 * centre, 1.02 * centre),
+        "ball": visits.within(centre, 1e-3),
+    }
+    problem = kc.Problem(market, known[kind])
+    dense = kc.solve(problem)
+    monkeypatch.setattr("kelly_cvx.ascent.climb._DENSE_WORK", 0)
+    monkeypatch.setattr("kelly_cvx.dual.passes.Passes.curvature", None)
+    limited = kc.solve(problem)
+    close(limited.growth, dense.growth, 1e-9)
+    close(limited.strategy.to_frame(), dense.strategy.to_frame(), 1e-6)
+
+
+@pytest.mark.parametrize("excess", [1e-7, 1e-2])
+def test_many_infeasible_constraints(excess):
+    market = ring(400, 6)
+    problem = matching(market, kc.table(sparse.eye_array(400), "y k"))
+    targets = problem.constraints[0].lower + excess * np.eye(400)[3]
+    with pytest.raises(kc.InfeasibleError):
+        kc.solve(kc.Problem(market, problem.constraints[0].statistic == targets))
+
+
+@pytest.mark.parametrize("states", [500, 2500])
+def test_large_sparse_infinite_horizons(states):
+    features = kc.table(np.random.default_rng(0).normal(size=(states, 2)), "y k")
+    finite, endless = (
+        kc.solve(matching(ring(states, h, discount=0.6), features)) for h in (70, math.inf)
+    )
+    close(endless.growth, finite.growth, 1e-9)
+
+
+@pytest.mark.parametrize("watched", [True, False])
+def test_progress_shows_only_at_a_terminal(watched, monkeypatch, capsys):
+    monkeypatch.setattr(progress, "DELAY", 0)
+    monkeypatch.setattr("sys.stderr.isatty", lambda: watched)
+    kc.solve(forecast())
+    assert ("solve" in capsys.readouterr().err) == watched

@@ -1,0 +1,68 @@
+"""Models and comparisons that several test files use. They use public names only."""
+
+import numpy as np
+import pytest
+
+import kelly_cvx as kc
+
+EXACT = ("primal", "occupancy", "dual")
+METHODS = (*EXACT, "gradient")
+
+
+def seeds(quick, full):
+    """Run the first seeds by default, and the rest under ``-m slow``."""
+    return [pytest.param(s, marks=[pytest.mark.slow] * (s >= quick)) for s in range(full)]
+
+
+def weather(horizon=3, **changes):
+    arguments = {
+        "outcomes": ["dry", "wet"],
+        "signals": ["clear", "cloudy", "stormy"],
+        "horizon": horizon,
+        "odds": kc.table([[4 / 3, 4], [10 / 3, 10 / 7]], "x_prev x"),
+        "dynamics": kc.table([[0.6, 0.3, 0.1], [0.1, 0.5, 0.4]], "x y_next"),
+        "initial": [0.5, 0.3, 0.2],
+        "previous": "dry",
+    }
+    return kc.Market(**arguments | changes)
+
+
+def forecast(horizon=3, **changes):
+    market = weather(horizon, **changes)
+    wet = market.prob(lambda x: x == "wet", given=lambda y: y == "cloudy")
+    missed = market.mean(lambda x, y: x == "wet" and y == "clear")
+    return kc.Problem(market, [wet >= 0.7, missed <= 0.04])
+
+
+def process(seed, states=5, actions=3):
+    """Give the transitions, the initial law and some features of a dense decision process."""
+    rng = np.random.default_rng(seed)
+    transitions = rng.dirichlet(np.full(states, 0.5), (states, actions))
+    return transitions, rng.dirichlet(np.ones(states)), rng.normal(size=(states, actions, 3))
+
+
+def matching(market, features, seed=0):
+    """Ask for the feature means of a random policy."""
+    statistic = market.mean(features)
+    policy = np.random.default_rng(seed).dirichlet([2] * len(market.outcomes), len(market.signals))
+    return kc.Problem(market, [statistic == kc.expected(statistic, kc.table(policy, "y x"))])
+
+
+def reachable_bets(oracle):
+    """Yield each history that a law meeting the constraints can reach, with the oracle's bet.
+
+    At fair odds the worst-case law uses every such history, so its zeros mark the others.
+    """
+    frame, market = oracle.strategy.to_frame(), oracle.problem.market
+    stakes = {(ys, xs): row for (_, ys, xs), row in zip(frame.index, frame.to_numpy())}
+    for (ys, xs), row in stakes.items():
+        if all(stakes[ys[: t + 1], xs[:t]][market.outcomes.index(x)] > 0 for t, x in enumerate(xs)):
+            yield {"ys": ys, "xs_prev": xs}, row[: len(market.outcomes)]
+
+
+def bet_distance(oracle, other):
+    return max(np.abs(other.bet(**at).stakes - row).max() for at, row in reachable_bets(oracle))
+
+
+def close(actual, desired, tolerance=1e-10):
+    np.testing.assert_allclose(actual, desired, rtol=0, atol=tolerance, equal_nan=False)

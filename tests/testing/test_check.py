@@ -1,0 +1,115 @@
+"""Checking one set of bets."""
+
+import math
+
+import numpy as np
+import pytest
+
+import kelly_cvx as kc
+from tests.support import close, forecast
+from tests.testing.planted import solver
+
+DIE = kc.catalog.get("die").problem
+
+
+@pytest.mark.parametrize(("name", "problem"), list(kc.catalog.problems(12)))
+def test_right_answers_pass(name, problem):
+    report = kc.check(problem, kc.solve(problem))
+    assert report.ok, report
+    assert report.bet_error < 1e-8
+    assert report.growth_given_up < 1e-6
+    assert not report.ruin
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        "noncausal",
+        "hard-max",
+        "stationary",
+        "discount",
+        "prior-ignored",
+        "sign",
+        "axes",
+        "unconverged",
+        "unknown",
+    ],
+)
+def test_a_table_of_bets_gets_the_suites_diagnosis(fault):
+    case = kc.testing.get_case("everything", "fit")
+    market = kc.Market.from_mdp(
+        case.transitions,
+        case.initial,
+        case.horizon,
+        discount=case.discount,
+        prior=case.prior,
+        allowed=case.allowed,
+    )
+    problem = kc.Problem(market, market.total(kc.table(case.features, "y x k")) == case.targets)
+    assert kc.check(problem, kc.table(solver(dtype=np.float32)(case), "t y x")).ok
+    report = kc.check(problem, kc.table(solver(fault)(case), "t y x"))
+    assert report.diagnosis == (fault,)
+    assert report.growth_given_up > 0
+    assert not report
+
+
+@pytest.mark.parametrize(
+    ("horizon", "reference"),
+    [(3, "primal"), (30, "occupancy"), (10**9, "certificate"), (math.inf, "certificate")],
+)
+def test_the_reference_is_the_first_that_fits(horizon, reference):
+    problem = forecast(horizon)
+    strategy = kc.solve(problem).strategy
+    assert kc.check(problem, strategy).reference == reference
+    assert kc.check(problem, strategy).ok
+    assert not kc.check(problem, strategy.scaled(0.99)).ok
+    assert kc.check(problem, strategy.scaled(0.99), tol=0.1).ok
+
+
+@pytest.mark.parametrize(
+    ("stakes", "fault"),
+    [
+        ([np.nan] + [0.2] * 5, "overflow"),
+        ([-0.1, 0.3] + [0.2] * 4, "negative"),
+        ([0.2] * 6, "unnormalised"),
+    ],
+)
+def test_malformed_bets_are_findings(stakes, fault):
+    report = kc.check(DIE, stakes)
+    assert report.diagnosis == (fault,)
+    assert fault in str(report)
+
+
+def test_the_report_locates_the_error():
+    stakes = kc.solve(DIE).bet().stakes + np.array([0, 0.01, -0.03, 0.02, 0, 0])
+    report = kc.check(DIE, stakes)
+    assert (report.where["x"], report.diagnosis) == (3, ("unknown",))
+    close([report.bet_error, *report.residuals], [0.03, 0.01 / 5])
+
+
+def test_histories_that_cannot_occur_are_ignored():
+    problem = forecast(initial=[1, 0, 0])
+    solution = kc.solve(problem)
+
+    def bets(t, y, x_prev):
+        return [np.nan, 7] if t == 0 and y != "clear" else solution.bet(t, y, x_prev).stakes
+
+    assert kc.check(problem, bets).ok
+
+
+def test_a_zero_bet_within_tolerance_passes_as_a_risk_of_ruin():
+    problem = kc.Problem(DIE.market, DIE.market.mean(lambda x: x) == 5.99)
+    report = kc.check(problem, kc.solve(problem).bet().stakes * [0, 1, 1, 1, 1, 1])
+    assert report.ok
+    assert report.ruin
+    assert "ruin" in str(report)
+
+
+def test_with_cash_payouts_are_compared():
+    coin = kc.Market(2, odds=2)
+    assert kc.check(kc.Problem(coin, coin.mean([1, 0]) >= 0.6), [0.2, 0]).ok
+    problem = kc.catalog.get("three_way").problem
+    assert kc.check(problem, [0.10217, 0.02826, 0]).ok
+    assert not kc.check(problem, [0.1, 0.03, 0]).ok
+    all_in = kc.solve(forecast(odds=1.9, cash=False))
+    assert kc.check(forecast(odds=1.9), all_in).diagnosis == ("cash-ignored",)
