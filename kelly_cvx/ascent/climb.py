@@ -1,13 +1,13 @@
 """Climb a smooth dual function: a step, a line search, and a watch for the boundary."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from kelly_cvx.ascent import boundary
 from kelly_cvx.ascent.game import Game, Point
 from kelly_cvx.ascent.newton import Newton
-from kelly_cvx.ascent.secant import Secant
 from kelly_cvx.errors import ConvergenceError
 from kelly_cvx.model.base import Array
 from kelly_cvx.model.problem import Instance
@@ -15,11 +15,23 @@ from kelly_cvx.model.solution import Iterate
 from kelly_cvx.progress import Progress
 
 DENSE_ROWS = 64
-"""Up to this many rows, steps always come from a dense Hessian."""
-_DENSE_WORK, _MOST_DENSE_ROWS = 3e8, 1500
+"""Up to this many rows, and up to 1,500 on a small flow, Newton's method is available."""
+_DENSE_WORK, _MOST_DENSE_ROWS = 3e9, 1500
 _CHEAP_HESSIAN = 100_000  # cells times rows, below which it costs little more than a pass
-_NEWTON_STEPS, _SECANT_STEPS = 200, 20_000
+_NEWTON_STEPS, _TRIAL_STEPS, _SECANT_STEPS = 200, 60, 20_000
 _FAR = 15.0  # multipliers this large, on features of unit range, may be running off
+
+
+class Miss(NamedTuple):
+    """How far a point is from the top."""
+
+    rows: Array
+    size: Array
+    """The scale of each row's moment."""
+    relative: float
+    """The largest miss against that scale, so that rare events are matched too."""
+    certified: float
+    """The larger of the residual and the gap that a certificate would show."""
 
 
 @dataclass
@@ -34,9 +46,9 @@ class Climb:
     runaway: Array | None = None
 
     def __post_init__(self) -> None:
-        rows = self.instance.features.size
-        affordable = rows <= _MOST_DENSE_ROWS and self.instance.flow.cells * rows**2 <= _DENSE_WORK
-        self.dense = rows <= DENSE_ROWS or affordable
+        rows, cells = self.instance.features.size, self.instance.flow.cells
+        self.dense = rows <= DENSE_ROWS or (rows <= _MOST_DENSE_ROWS and cells * rows**2 <= _DENSE_WORK)
+        self.cheap = self.dense and (cells * rows <= _CHEAP_HESSIAN or len(self.instance.flow) < 8)
         self.floor, self.unspent = np.zeros((2, rows))
 
     def value(self, point: Point) -> float:
@@ -47,7 +59,6 @@ class Climb:
         """Start at zero, or at given multipliers if they are better and have not run off."""
         features, region = self.instance.features, self.instance.region
         origin = self.game.evaluate(self.instance, np.zeros(features.size), smoothing)
-        # A residual is judged against its row's own scale, so that rare events are matched too.
         bound = np.abs(region.nearest(origin.theta))
         floor = np.where(bound > 0, bound, 1e-6 * origin.magnitudes)
         self.floor = np.where(origin.magnitudes > 0, floor + 1e-200, features.norm)
@@ -56,105 +67,128 @@ class Climb:
         return max(origin, self.game.evaluate(self.instance, start, smoothing), key=self.value)
 
     def run(self, point: Point, smoothing: float, aim: float, *, watch: bool) -> Point:
-        """Climb until the residual is within ``aim`` or stops falling. The audit has the last word."""
-        if not len(point.theta):
-            return point
-        while True:
-            before = self.instance
-            point = self._on_one_face(point, smoothing, aim, watch)
-            if self.instance is before:
-                return point
-            point = self.begin(smoothing)
+        """Climb until the residual is within ``aim`` or stops falling. The audit has the last word.
 
-    def _residuals(self, point: Point) -> tuple[Array, Array, float]:
-        miss = self.instance.region.target(point.theta, point.moments) - point.moments
-        size = point.magnitudes + self.floor
-        return miss, size, float(np.abs(miss / size).max())
-
-    def _on_one_face(self, point: Point, smoothing: float, aim: float, watch: bool) -> Point:
-        instance, features = self.instance, self.instance.features
-        thrifty = instance.flow.cells * features.size > _CHEAP_HESSIAN and not smoothing
-        model = Newton(instance.region, thrifty=thrifty) if self.dense else Secant(instance.region)
-        patience, pause = (4, 3) if self.dense else (150, 60)
-        radius, length, best, stalled = 8 * (smoothing or 1), np.inf, np.inf, 0
-        miss, size, error = self._residuals(point)
-        for count in range(self.max_steps or (_NEWTON_STEPS if self.dense else _SECANT_STEPS)):
-            residual = float(np.abs(miss / features.norm).max())
-            self.trace.append(Iterate(point.theta / features.scale, self.value(point), residual))
-            self.progress.advance(remark=f"residual {residual:.0e}")
-            if point.sweep.drift > 1e-7:
-                raise ConvergenceError("the values do not settle")
-            worth = np.abs(point.theta) @ np.abs(miss) / instance.flow.market._weight
-            if not self.dense and max(residual, worth, 1e-4 * error) <= aim:
-                return point
-            step, before = model.step(point, size), length
-            length = float(np.abs(step).max())
-            if self.dense and max(error, length, worth) <= aim:
+        With ``watch``, look out for the boundary, and start again on any face that is found.
+        """
+        while len(point.theta):
+            face, done = self.instance, False
+            if not self.dense or not (self.cheap or smoothing):
+                point, done = self._by_secants(point, smoothing, aim, watch)
+            if self.dense and not done and self.instance is face:
+                point = self._by_newton(point, smoothing, aim, watch)
+            if self.instance is face:
                 break
-            best, stalled = (error, 0) if error < best / 2 else (best, stalled + 1)
-            stuck = error < 1e-15 or (stalled >= patience and best < 1e-9 / (smoothing or 1))
-            running = length > max(0.3 * before, 0.01) if self.dense else stalled > pause // 2
-            if (
-                watch
-                and running
-                and count > pause
-                and count % pause == 0
-                and self._narrow(point, step)
-            ):
-                return point
-            found = (
-                None
-                if stuck
-                else self._search(point, step, radius / max(length, 1e-300), smoothing)
-            )
-            if found is None:
-                if stuck or model.exact:
-                    break
-                model.forget()
-                continue
-            after, share = found
-            radius = max(radius if share >= 1 else 0, 4 * share * length)
-            previous, (miss, size, error) = error, self._residuals(after)
-            model.learn(point, after, error / previous)
-            point = after
-        self.unspent = step
-        # Far enough out the dual is flat to rounding, and the steps no longer show the way.
-        lost = isinstance(model, Newton) and model.flat and np.abs(point.theta).max() > _FAR
-        if watch and (length > 1e-4 or lost) and self._narrow(point, step):
-            return point
-        if watch and length > 0.1 and error < 1e-9:
-            self.runaway = step
-        if isinstance(model, Newton) and model.flat and error < 1e-9 and not smoothing:
-            model.require_resolved(point, miss, size)
-        if error > 1e-6 and not smoothing:
+            point = self.begin(smoothing)
+        if len(point.theta) and not smoothing and (error := self._miss(point).relative) > 1e-4:
             raise ConvergenceError(
                 f"the fit of the multipliers stopped with a constraint missed by {error:.1e} of its "
                 "own size. The targets may be almost infeasible: widen equalities with between"
             )
         return point
 
+    def _by_secants(self, point: Point, smoothing: float, aim: float, watch: bool) -> tuple[Point, bool]:
+        """Take quasi-Newton steps: briefly if Newton's can take over. Tell whether they sufficed."""
+        from kelly_cvx.ascent.secant import Secant  # loads SciPy's solvers, which takes a while
+
+        model, radius = Secant(self.instance.region), 8 * (smoothing or 1)
+        best, stalled = np.inf, 0
+        for count in range(self.max_steps or (_TRIAL_STEPS if self.dense else _SECANT_STEPS)):
+            miss = self._record(point)
+            step = model.step(point, miss.size)
+            # A long step at a small residual is the mark of nearly collinear rows.
+            short = len(step) > DENSE_ROWS or np.abs(step).max() <= 100 * aim
+            if max(miss.certified, 1e-3 * miss.relative) <= aim and short:
+                return point, True
+            far = np.abs(point.theta).max() > _FAR
+            if self.dense and far and count > 15:
+                break
+            best, stalled = (miss.relative, 0) if miss.relative < best / 2 else (best, stalled + 1)
+            if watch and stalled and stalled % (10 if far else 50) == 0 and self._narrow(point, step):
+                break
+            if stalled > 1000:
+                break
+            after, radius = self._search(point, step, radius, smoothing)
+            if after is None and model.exact:
+                break
+            if after is None:
+                model.forget()
+            else:
+                model.learn(point, after)
+                point = after
+        if watch and not self.dense and not self.instance.proofs:
+            self._narrow(point, step)
+        return point, False
+
+    def _by_newton(self, point: Point, smoothing: float, aim: float, watch: bool) -> Point:
+        model, sharpness = Newton(self.instance.region), smoothing or 1
+        radius, length, best, stalled = 8 * sharpness, np.inf, np.inf, 0
+        for count in range(self.max_steps or _NEWTON_STEPS):
+            miss = self._record(point)
+            # After a short step the Hessian has hardly changed, and the next step only confirms.
+            step, before = model.step(point, miss.size, reuse=length < 1e-4 * sharpness), length
+            length = float(np.abs(step).max())
+            best, stalled = (miss.relative, 0) if miss.relative < best / 2 else (best, stalled + 1)
+            stuck = miss.relative < 1e-15 or (stalled >= 4 and best < 1e-9 / sharpness)
+            if stuck or max(miss.relative, miss.certified, length) <= aim:
+                break
+            running = length > max(0.3 * before, 0.01) and count > 3 and count % 3 == 0
+            if watch and running and self._narrow(point, step):
+                return point
+            after, radius = self._search(point, step, radius, smoothing)
+            if after is None:
+                break
+            point = after
+        self.unspent = step
+        # Far enough out the dual is flat to rounding, and the steps no longer show the way.
+        lost = model.flat and np.abs(point.theta).max() > _FAR
+        if watch and (length > 1e-4 or lost) and self._narrow(point, step):
+            return point
+        if watch and length > 0.1 and miss.relative < 1e-9:
+            self.runaway = step
+        if model.flat and miss.relative < 1e-9 and not smoothing:
+            model.require_resolved(point, miss.rows, miss.size)
+        return point
+
+    def _miss(self, point: Point) -> Miss:
+        rows = self.instance.region.target(point.theta, point.moments) - point.moments
+        size, distance = point.magnitudes + self.floor, np.abs(rows)
+        worth = np.abs(point.theta) @ distance / self.instance.flow.market._weight
+        residual = (distance / self.instance.features.norm).max()
+        return Miss(rows, size, float((distance / size).max()), float(max(residual, worth)))
+
+    def _record(self, point: Point) -> Miss:
+        miss, features = self._miss(point), self.instance.features
+        residual = float(np.abs(miss.rows / features.norm).max())
+        self.trace.append(Iterate(point.theta / features.scale, self.value(point), residual))
+        self.progress.advance(remark=f"residual {residual:.0e}")
+        if point.sweep.drift > 1e-7:
+            raise ConvergenceError("the values do not settle")
+        return miss
+
     def _narrow(self, point: Point, step: Array) -> bool:
         narrowed = boundary.search(self.instance, point.theta, step, refine=self.dense)
         self.instance = narrowed or self.instance
         return narrowed is not None
 
-    def _search(
-        self, point: Point, step: Array, most: float, smoothing: float
-    ) -> tuple[Point, float] | None:
-        """Backtrack to a gain. Below the value's rounding, the slopes at both ends measure it."""
-        region, share = self.instance.region, min(most, 1.0)
+    def _search(self, point: Point, step: Array, radius: float, smoothing: float) -> tuple[Point | None, float]:
+        """Backtrack from at most ``radius`` to a gain, and give the next radius.
+
+        Below the value's rounding, the slopes at both ends measure the gain.
+        """
+        region, length = self.instance.region, max(float(np.abs(step).max()), 1e-300)
         scale = np.abs(point.theta) @ point.magnitudes + abs(point.sweep.total)
-        noise = 1e-11 * (scale + self.instance.flow.market._weight)
+        noise, share = 1e-11 * (scale + self.instance.flow.market._weight), min(radius / length, 1.0)
         for _ in range(30):
             move = share * step
             promised = region.gain(point.theta, move, point.moments)
             if not promised > 0 or (point.theta + move == point.theta).all():
-                return None
+                break
             trial = self.game.evaluate(self.instance, point.theta + move, smoothing)
             gained = self.value(trial) - self.value(point)
             if promised < noise and abs(gained) < noise:
                 gained = promised - move @ (trial.moments - point.moments) / 2
             if gained >= 0.05 * promised:
-                return trial, share
+                return trial, max(radius if share >= 1 else 0, 4 * share * length)
             share *= float(np.clip(promised / (promised - gained) / 2, 0.1, 0.5))
-        return None
+        return None, radius

@@ -5,7 +5,7 @@ from typing import Protocol
 
 from kelly_cvx.audit.certificate import best_possible, certify
 from kelly_cvx.model.base import Array
-from kelly_cvx.model.flow import Field, Sweep
+from kelly_cvx.model.flow import Field, Mass, Sweep
 from kelly_cvx.model.problem import Instance
 from kelly_cvx.model.solution import Certificate, Iterate
 from kelly_cvx.model.strategy import Strategy
@@ -24,6 +24,9 @@ class Point(Protocol):
     def curvature(self, directions: Array) -> Array:
         """Give DᵀHD, where H is the Hessian of ``sweep.total``."""
 
+    def sketch(self, rows: Array) -> Array | None:
+        """Approximate the Hessian over some rows, if that can be done in a few passes' time."""
+
 
 @dataclass(frozen=True, eq=False)
 class Answer:
@@ -33,11 +36,16 @@ class Answer:
     theta: Array
     sweep: Sweep
     strategy: Strategy
-    law: Field
     certificate: Certificate
+    mass: Mass
     trace: tuple[Iterate, ...] = ()
     runaway: Array | None = None
     """A direction in which the multipliers were still running off when the bets had converged."""
+
+    @property
+    def law(self) -> Field:
+        """The adversary's law."""
+        return self.mass.law
 
 
 def audited(
@@ -50,8 +58,8 @@ def audited(
 ) -> Answer:
     """Submit bets and a law to the audit, with the prices that bound all bets under that law."""
     ceiling = best_possible(instance, law, log_prices)
-    certificate = certify(instance, strategy._log_payouts(instance.flow), theta, law, ceiling)
-    return Answer(instance, theta, sweep, strategy, law, certificate)
+    verdict = certify(instance, strategy._log_payouts(instance.flow), theta, law, ceiling)
+    return Answer(instance, theta, sweep, strategy, *verdict)
 
 
 class Game(Protocol):

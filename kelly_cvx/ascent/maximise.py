@@ -34,7 +34,7 @@ def maximise(
     with Progress("solve", "step") as progress:
         climb = Climb(game, boundary.at_range_ends(instance), progress, max_steps)
         smoothing = float(game.kinked(climb.instance))
-        aim = min(tol, 1e-9) / (1000 if instance.flow.cells <= _SMALL and climb.dense else 4)
+        aim = min(tol, 1e-9) / (1000 if instance.flow.cells <= _SMALL and climb.cheap else 2)
         point = climb.run(climb.begin(smoothing, start), smoothing, aim, watch=True)
         if smoothing:
             answer = _follow(climb, point, tol)

@@ -15,32 +15,16 @@ _INCONSISTENT = 1e-10
 
 
 class Newton:
-    """Steps from a dense Hessian. Where that is dear, BFGS updates stand in while they work."""
+    """Steps from the dense Hessian."""
 
-    def __init__(self, region: Region, *, thrifty: bool) -> None:
-        self.region, self.thrifty = region, thrifty
-        self.hessian: Array | None = None
-        self.exact = False
+    def __init__(self, region: Region) -> None:
+        self.region, self.hessian = region, np.zeros((0, 0))
         self.flat = False  # whether the last step met a direction without curvature
 
-    def forget(self) -> None:
-        """Make the next step from the true Hessian."""
-        self.hessian = None
-
-    def learn(self, before: Point, after: Point, progress: float) -> None:
-        """Take in a step that multiplied the residual by ``progress``."""
-        hessian, self.hessian, self.exact = self.hessian, None, False
-        if self.thrifty and hessian is not None and progress < 0.3:
-            step, change = after.theta - before.theta, after.moments - before.moments
-            bent = hessian @ step
-            if min(step @ change, step @ bent) > 0:
-                gained = np.outer(change, change) / (step @ change)
-                self.hessian = hessian + gained - np.outer(bent, bent) / (step @ bent)
-
-    def step(self, point: Point, size: Array) -> Array:
+    def step(self, point: Point, size: Array, *, reuse: bool) -> Array:
         """Maximise the model. ``size`` is the scale of each row's moment."""
-        if self.hessian is None:
-            self.hessian, self.exact = point.curvature(np.eye(len(size))), True
+        if not reuse:
+            self.hessian = point.curvature(np.eye(len(size)))
         # A row that no law can move has only rounding in the Hessian.
         movable = self.hessian.diagonal() > 1e-24 * size
         hessian = self.hessian if movable.all() else self.hessian * movable * movable[:, None]

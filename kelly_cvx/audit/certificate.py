@@ -14,7 +14,7 @@ import numpy as np
 
 from kelly_cvx.audit.extremes import greatest
 from kelly_cvx.model.base import Array
-from kelly_cvx.model.flow import Field, each
+from kelly_cvx.model.flow import Field, Mass, each
 from kelly_cvx.model.problem import Instance
 from kelly_cvx.model.solution import Certificate
 
@@ -26,15 +26,15 @@ def guaranteed(
     flow, reward, reached = instance.flow, [], None
     fields = zip(instance.features.reward(flow, theta), log_payouts, instance.log_q, strict=True)
     for layer, (earned, paid, log_q) in enumerate(fields):
-        if not paid.min() > -np.inf:
-            usable = log_q > -np.inf
-            lost = usable & ~(paid > -np.inf)
-            if lost.any():
-                reached = reached or flow.reach(each(np.isfinite, instance.log_q))
-                if (lost & reached[layer]).any():
-                    return -np.inf
-            paid = np.where(paid > -np.inf, paid, 0.0)
-        reward.append(np.where(log_q > -np.inf, earned - paid, -np.inf))
+        if min(paid.min(), log_q.min()) > -np.inf:
+            reward.append(earned - paid)
+            continue
+        usable, pays = log_q > -np.inf, paid > -np.inf
+        if (usable > pays).any():
+            reached = reached or flow.reach(each(np.isfinite, instance.log_q))
+            if ((usable > pays) & reached[layer]).any():
+                return -np.inf
+        reward.append(np.where(usable, earned - np.where(pays, paid, 0.0), -np.inf))
     return instance.region.support(theta) - greatest(flow, reward, guess=guess).total
 
 
@@ -64,8 +64,11 @@ def certify(
     theta: Array,
     law: Field,
     ceiling: Iterable[Array],
-) -> Certificate:
-    """Bound the growth below by the bets, and above by the law's expectation of ``ceiling``."""
+) -> tuple[Certificate, Mass]:
+    """Bound the growth below by the bets, and above by the law's expectation of ``ceiling``.
+
+    The law's mass is returned too.
+    """
     flow, features = instance.flow, instance.features
     lower = guaranteed(instance, log_payouts, theta, law)
     mass = flow.forward(law)
@@ -73,7 +76,8 @@ def certify(
     moments, _ = features.measure(flow, mass)
     miss = np.abs(moments - instance.region.nearest(moments))
     gap = abs(upper - lower) + float(np.abs(theta) @ miss)
-    return Certificate(lower, max(upper, lower), gap, float((miss / features.norm).max(initial=0)))
+    residual = float((miss / features.norm).max(initial=0))
+    return Certificate(lower, max(upper, lower), gap, residual), mass
 
 
 def shortfall(instance: Instance, certificate: Certificate) -> float:

@@ -34,8 +34,10 @@ def greatest(
     ``blur`` is the absolute and the relative distance from the best that counts as near it.
     """
 
-    def backup(layer: int, q: Array) -> tuple[Array, Best]:
+    def backup(layer: int, q: Array) -> tuple[Array, Best | None]:
         top = q.max(axis=0)
+        if blur is None and len(flow) > 1:  # only a flow that loops needs the law for itself
+            return top, None
         best = q == top
         return top, Best(best, q >= top - blur[0] - blur[1] * np.abs(top) if blur else best)
 

@@ -8,13 +8,18 @@ noise of the signals.
 """
 
 import numpy as np
+from scipy import sparse
 
+from kelly_cvx.ascent.climb import DENSE_ROWS
 from kelly_cvx.ascent.game import Answer, Point, audited
 from kelly_cvx.dual import backup
 from kelly_cvx.model.base import Array
-from kelly_cvx.model.flow import Field, Sweep, each, gram, has_margin
+from kelly_cvx.model.flow import Field, Repeated, Sweep, each, gram, has_margin
 from kelly_cvx.model.problem import Instance
+from kelly_cvx.model.stack import select
 from kelly_cvx.model.strategy import Strategy
+
+_SKETCH_ROWS = 1500
 
 
 class Passes:
@@ -45,6 +50,29 @@ class Passes:
                 hessian += flow.weights[i] * gram(self.mass.cells(i), advantage)
         return hessian / self._temperature
 
+    def sketch(self, rows: Array) -> Array | None:
+        """Approximate the Hessian by that of one average round, repeated until it stops by chance.
+
+        That takes one linear solve in place of a pass for every row.
+        """
+        from kelly_cvx.model import linear  # loads SciPy's solvers, which takes a while
+
+        flow, features, pooled = self.instance.flow, self.instance.features, self.mass.pooled
+        if len(rows) > (_SKETCH_ROWS if flow.sizes[0] <= linear.DIRECT_NODES else DENSE_ROWS):
+            return None
+        rewards = features.reward(flow, select(rows, features.size).T.toarray())
+        alike = isinstance(rewards, Repeated) and len(flow) > 1 and flow.steps[0] is flow.steps[-1]
+        if pooled is None or not alike or isinstance(self.sweep.choices[0], backup.Filled):
+            return self.curvature(select(rows, features.size).T.toarray()) if len(rows) <= DENSE_ROWS else None
+        visits = np.maximum(pooled.sum(axis=0), 1e-300)
+        law, step = pooled / visits, flow.steps[0]
+        goes_on = flow.market.discount * min(1 - flow.weights[-1] / flow.market._weight, 1 - 1e-7)
+        system = sparse.eye_array(len(visits)) - step.chain(law * goes_on)
+        value = linear.solver(system, 1e-3)(np.einsum("xs,xsk->sk", law, rewards[0]))
+        advantage = step.pull(goes_on * value) + rewards[0]
+        advantage -= np.einsum("xs,xsk->sk", law, advantage)
+        return gram(pooled, advantage) / self._temperature
+
 
 class Betting:
     """The game of the bettor against the adversary, at decimal odds."""
@@ -57,7 +85,9 @@ class Betting:
         """Run both passes."""
         flow, log_q = instance.flow, instance.log_q
         reward = instance.features.reward(flow, theta)
-        if not (smoothing or self.kinked(instance)):
+        if not (theta.any() or smoothing) and isinstance(log_q, Repeated) and flow.is_fair:
+            sweep = Sweep(each(np.zeros, flow.sizes), [0.0] * len(flow), flow.implied, 0.0)
+        elif not (smoothing or self.kinked(instance)):
             sweep = flow.backward(each(np.add, reward, log_q), lambda _, q: backup.softmax(q))
         else:
             margins = each(has_margin, log_q)

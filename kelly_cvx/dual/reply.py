@@ -41,8 +41,8 @@ class Reply:
 
     def conclude(self, instance: Instance, theta: Array, point: Point) -> Answer:
         """Bound the worst case below by the multipliers, and above by the point's law."""
-        certificate = certify(instance, self._log_payouts, theta, point.law, self._log_payouts)
-        return Answer(instance, theta, point.sweep, self._strategy, point.law, certificate)
+        verdict = certify(instance, self._log_payouts, theta, point.law, self._log_payouts)
+        return Answer(instance, theta, point.sweep, self._strategy, *verdict)
 
 
 class Nearest(Betting):
@@ -55,12 +55,5 @@ class Nearest(Betting):
     def conclude(self, instance: Instance, theta: Array, point: Point) -> Answer:
         """Certify only that the law meets the constraints."""
         nothing = each(np.zeros_like, instance.log_q)
-        certificate = certify(instance, nothing, np.zeros(len(theta)), point.law, nothing)
-        return Answer(
-            instance,
-            theta,
-            point.sweep,
-            self.bets(instance, theta, point)[1],
-            point.law,
-            certificate,
-        )
+        verdict = certify(instance, nothing, np.zeros(len(theta)), point.law, nothing)
+        return Answer(instance, theta, *self.bets(instance, theta, point), *verdict)

@@ -49,7 +49,7 @@ def _by_constraint(answer: Answer) -> tuple[tuple[Array, ...], tuple[Array, ...]
     for direction in reversed(directions):
         diverges = np.abs(direction) > 1e-9 * np.abs(direction).max()
         multipliers[diverges] = np.copysign(np.inf, direction[diverges])
-    mass = flow.forward(answer.law)
+    mass = answer.mass
     moments, empty = features.evaluate(flow, mass), []
 
     ratios = {

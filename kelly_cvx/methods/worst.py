@@ -1,6 +1,6 @@
 """The worst case of anybody's strategy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -79,14 +79,14 @@ def worst_case(
             instance = widest.instance
             if _ruinous(instance, paid):
                 ruin = Certificate(-np.inf, -np.inf, 0.0, widest.certificate.residual)
-                return Answer(instance, widest.theta, widest.sweep, bets, widest.law, ruin)
+                return replace(widest, certificate=ruin)
         paid = each(lambda log_payout: np.where(log_payout > -np.inf, log_payout, 0.0), paid)
         simple = flow.middle is None and not (instance.region.balls or flow.market._average)
         if simple and flow.cells <= _SIMPLEX_CELLS and (found := worst_law(instance, paid)):
             theta, law = found
-            certificate = certify(instance, paid, theta, law, paid)
+            certificate, mass = certify(instance, paid, theta, law, paid)
             if shortfall(instance, certificate) <= min(accuracy, 1e-11):
-                return Answer(instance, theta, Sweep([], [], [], 0.0), bets, law, certificate)
+                return Answer(instance, theta, Sweep([], [], [], 0.0), bets, certificate, mass)
         return maximise(Reply(bets, paid), instance, accuracy)
 
     with explained():

@@ -119,13 +119,14 @@ class Chain(Flow):
         middle = self.middle
         if middle is None or sum(self.weights[middle:]) < 1e-17 * sum(self.weights):
             return True
-        # A leak too slow to see in one round still adds up, so the mass must be at rest node by
-        # node, and the chain must also forget a generic function of where it started.
+        # A leak too slow to see in one round still adds up, so the chain must forget a generic
+        # function of where it started, and the mass must also be at rest node by node.
+        probe, steps = np.sin(np.arange(1.0, self.sizes[0] + 1) ** 2), middle + 8
+        for count in range(1, steps + 1):
+            probe = (law[middle] * self.steps[middle].pull(probe)).sum(axis=0)
+            if count == 6 and np.ptp(probe[self.reachable[middle]]) > 30 * SETTLED ** (6 / steps):
+                return False  # far too slow for this depth
         nodes = self.forward(law).nodes
         allowed = SETTLED * (nodes[middle] + 1 / (self._skipped + 1))
-        if (np.abs(nodes[middle + 1] - nodes[middle]) > allowed).any():
-            return False
-        probe = np.sin(np.arange(1.0, self.sizes[0] + 1) ** 2)
-        for _ in range(middle + 8):
-            probe = (law[middle] * self.steps[middle].pull(probe)).sum(axis=0)
-        return bool(np.ptp(probe[nodes[middle] > 0]) <= 100 * SETTLED)
+        at_rest = (np.abs(nodes[middle + 1] - nodes[middle]) <= allowed).all()
+        return bool(at_rest and np.ptp(probe[nodes[middle] > 0]) <= 100 * SETTLED)

@@ -57,7 +57,10 @@ class Step:
 
     def pull(self, values: Array) -> Array:
         """Take the expectation of the next node's value, in each cell."""
-        return over_nodes(self.matrix @ values, self._stored, self._shape)
+        rows: Array = self.matrix @ values
+        if self._ignored:
+            return over_nodes(rows, self._stored, self._shape)
+        return rows.reshape(self._shape[0], -1, *rows.shape[1:])
 
     def push(self, mass: Array) -> Array:
         """Carry the mass of the cells on to the next nodes."""
@@ -65,6 +68,13 @@ class Step:
             mass = mass.reshape(self._shape).sum(axis=self._ignored)
         pushed: Array = self._transposed @ mass.ravel()
         return pushed
+
+    def chain(self, law: Array) -> Matrix:
+        """Build the sparse law of the next node given this one, when outcomes follow a law."""
+        outcomes, nodes = law.shape
+        starts = np.arange(0, law.size + 1, outcomes)
+        mix = (law.T.ravel().astype(float), self.rows.T.ravel(), starts)
+        return sparse.csr_array(sparse.csr_array(mix, (nodes, self.matrix.shape[0])) @ self.matrix)
 
     @cached_property
     def rows(self) -> Array:
@@ -215,6 +225,11 @@ class Flow(ABC):
         return each(lambda log_q: np.exp(log_q) / np.exp(log_q).sum(axis=0), self.log_q)
 
     @cached_property
+    def is_fair(self) -> bool:
+        """Whether 1/odds sum to one everywhere, so that with nothing known no bet gains."""
+        return max(each(lambda log_q: np.abs(np.exp(log_q).sum(axis=0) - 1).max(), self.log_q)) < 1e-15
+
+    @cached_property
     def payoffs(self) -> Field:
         """The payoff matrices, as (outcomes, nodes, assets), of a market that has them."""
         values = self.market._payoffs
@@ -258,7 +273,8 @@ class Flow(ABC):
         total = 0.0
         for i, values in enumerate(field):
             cells = mass.cells(i)
-            total += self.weights[i] * float(np.vdot(cells, np.where(cells > 0, values, 0.0)))
+            finite = values if values.min() > -np.inf else np.where(cells > 0, values, 0.0)
+            total += self.weights[i] * float(np.vdot(cells, finite))
         return total
 
     def q_values(self, reward: Field, values: Sequence[Any], layer: int) -> Array:

@@ -20,7 +20,6 @@ MAX_HISTORY_ROUNDS = 500
 MAX_CELLS = 100_000_000
 MAX_ROUNDS = 250_000
 MAX_DEPTH = 4096
-_SHORT = 128  # up to this horizon, testing a fold costs more than it could save
 _FOLD_CELLS = 40_000_000
 
 
@@ -33,7 +32,7 @@ def candidates(market: "Market", needs: Needs) -> Iterator[Flow]:
         yield exact(market, needs)
         return
     depth = 16
-    while market.horizon > _SHORT and not needs.timed and 4 * depth < market.horizon:
+    while not needs.timed and 4 * depth < market.horizon:
         if depth > MAX_DEPTH or 2 * depth * _cells_a_round(market, needs) > _FOLD_CELLS:
             break
         if depth >= needs.depth:

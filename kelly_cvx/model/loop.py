@@ -6,25 +6,22 @@ which is policy iteration. Without a discount, values are relative and totals ar
 """
 
 from collections.abc import Callable, Iterator
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import lu_factor, lu_solve
 from scipy.sparse.csgraph import connected_components
-from scipy.sparse.linalg import bicgstab, splu
 
 from kelly_cvx.errors import ModelError
-from kelly_cvx.model.base import Array, Matrix
+from kelly_cvx.model.base import Array
 from kelly_cvx.model.chain import Chain
 from kelly_cvx.model.flow import Backup, Field, Mass, Sweep, closure, each
-from kelly_cvx.model.values import Needs, dense
+from kelly_cvx.model.linear import solver
+from kelly_cvx.model.values import Needs
 
 if TYPE_CHECKING:
     from kelly_cvx.model.market import Market
 
-_DENSE_NODES, _DIRECT_NODES = 400, 2000
 # Keeps the solve regular when a deterministic law splits the chain. Results are checked exactly.
 _ALMOST_ONE = 1 - 1e-14
 
@@ -88,7 +85,7 @@ class Loop(Chain):
         edges = self.steps[0].explicit.tocoo()
         source = edges.row % self.sizes[0]
         while True:
-            _, classes = connected_components(self._chain(cells) > 0, connection="strong")
+            _, classes = connected_components(self.steps[0].chain(cells) > 0, connection="strong")
             leaves = np.zeros(cells.size, dtype=bool)
             leaves[edges.row[classes[source] != classes[edges.col]]] = True
             if not (cells.ravel() & leaves).any():
@@ -108,40 +105,13 @@ class Loop(Chain):
     def _anchor(self) -> Array:
         return np.eye(1, self.sizes[0], int(np.argmax(self.initial)))[0]
 
-    def _chain(self, law: Array) -> Matrix:
-        """Build P, the law of the next node given this one."""
-        step, nodes = self.steps[0], np.broadcast_to(np.arange(self.sizes[0]), law.shape)
-        mix = sparse.csr_array(
-            (law.ravel().astype(float), (nodes.ravel(), step.rows.ravel())),
-            shape=(self.sizes[0], step.matrix.shape[0]),
-        )
-        return sparse.csr_array(mix @ step.matrix)
-
     def _solver(self, law: Array, *, transposed: bool = False) -> Callable[[Array], Array]:
         size = self.sizes[0]
         if self.average:
             # Values are fixed only up to a constant: one column takes up the gain instead.
             anchor = sparse.csr_array(np.ones((size, 1))) @ sparse.csr_array(self._anchor[None])
-            moved = _ALMOST_ONE * self._chain(law * self.reachable[0]) - anchor
+            moved = _ALMOST_ONE * self.steps[0].chain(law * self.reachable[0]) - anchor
         else:
-            moved = self.market.discount * self._chain(law)
+            moved = self.market.discount * self.steps[0].chain(law)
         system = sparse.eye_array(size) - moved
-        system = system.T if transposed else system
-        if size <= _DENSE_NODES:
-            return partial(lu_solve, lu_factor(dense(system)))
-        if size <= _DIRECT_NODES:
-            return splu(system.tocsc()).solve  # type: ignore[no-any-return]
-        return partial(_iterate, system.tocsr())
-
-
-def _iterate(system: Matrix, right: Array) -> Array:
-    """Solve a large system by Krylov steps. Chains that mix too slowly for that factor sparsely."""
-    if right.ndim == 2:
-        return np.column_stack([_iterate(system, column) for column in right.T])
-    scale = np.abs(right).max() or 1.0
-    # SciPy's shadow vector is the first residual, and a single spike there would break down.
-    start = np.sin(np.arange(len(right)) ** 2.0) / len(right)
-    answer, _ = bicgstab(system, right / scale, x0=start, rtol=1e-15, maxiter=2000)
-    if np.abs(system @ answer - right / scale).sum() <= 1e-14 * np.abs(answer).sum():
-        return np.asarray(scale * answer)
-    return np.asarray(splu(system.tocsc()).solve(right))
+        return solver(system.T if transposed else system)

@@ -171,5 +171,8 @@ def _book(flow: Flow) -> Field:
 def _log_payouts(log_stakes: Array, cash: Array, book: Array) -> Array:
     if book.ndim == 3:
         return log(np.einsum("xsa,as->xs", book, np.exp(log_stakes)) + cash)
-    won = np.subtract(log_stakes, book, out=np.full(book.shape, -np.inf), where=book > -np.inf)
+    if book.min() > -np.inf:
+        won = log_stakes - book
+    else:
+        won = np.subtract(log_stakes, book, out=np.full(book.shape, -np.inf), where=book > -np.inf)
     return np.asarray(np.logaddexp(won, log(cash))) if cash.any() else won

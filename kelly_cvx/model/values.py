@@ -154,7 +154,11 @@ def fastest(matrix: Matrix) -> Matrix:
     entries = matrix.nnz if is_sparse else np.count_nonzero(matrix)
     if math.prod(matrix.shape) <= 10_000 + 5 * entries:
         return dense(matrix)
-    return sparse.csr_array(matrix)
+    matrix = sparse.csr_array(matrix)
+    if max(matrix.nnz, *matrix.shape) >= 2**31:
+        return matrix
+    narrow = (index.astype(np.int32, copy=False) for index in (matrix.indices, matrix.indptr))
+    return sparse.csr_array((matrix.data, *narrow), matrix.shape)
 
 
 def multiply(matrix: Matrix, factor: Matrix) -> Matrix:

@@ -8,7 +8,7 @@ import cvxpy as cp
 from kelly_cvx.errors import ModelError
 
 # Shorter steps than Clarabel's own keep it from stalling on the tables' exponential cones.
-_CAUTIOUS = {
+CAUTIOUS = {
     "max_step_fraction": 0.8,
     "min_switch_step_length": 1e-3,
     "min_terminate_step_length": 1e-6,
@@ -36,7 +36,7 @@ def run(problem: Any, solver: Any, *, cautious: bool = True, tight: bool = False
     """Solve a CVXPY problem. A failure is a status here, since the polish may yet succeed."""
     name, options = solver_name(solver), dict[str, Any]()
     if name == "CLARABEL":
-        options = (_CAUTIOUS if cautious else {}) | (_TIGHT if tight else {})
+        options = (CAUTIOUS if cautious else {}) | (_TIGHT if tight else {})
     elif name == "SCS":
         options = {"eps": 1e-9 if tight else 1e-6, "max_iters": 100_000 if tight else 10_000}
     try:

@@ -22,9 +22,11 @@ from kelly_cvx.ascent.game import Answer, Point, audited
 from kelly_cvx.model.base import Array, log
 from kelly_cvx.model.flow import Sweep, gram, has_margin
 from kelly_cvx.model.problem import Instance
-from kelly_cvx.model.stack import Stack
+from kelly_cvx.model.stack import Stack, select
 from kelly_cvx.model.strategy import Strategy
 from kelly_cvx.primal import portfolio
+
+_SKETCH_ENTRIES = 30_000_000
 
 
 class Polish:
@@ -136,6 +138,12 @@ class Conditions:
         # A finite horizon is triangular as it stands; no pivoting keeps tiny masses exact.
         order = "NATURAL" if len(stack.flow) > 1 else "MMD_AT_PLUS_A"
         return splu(system.tocsc(), permc_spec=order, diag_pivot_thresh=0.0)
+
+    def sketch(self, rows: Array) -> Array | None:
+        """Give the exact complement, which one factorisation makes cheap, if it fits in memory."""
+        if self.table.size * len(rows) > _SKETCH_ENTRIES or len(rows) ** 2 > _SKETCH_ENTRIES / 10:
+            return None
+        return self.curvature(select(rows, len(self.theta)).T.toarray())
 
     def curvature(self, directions: Array) -> Array:
         """Give the Schur complement of the conditions onto the multipliers."""

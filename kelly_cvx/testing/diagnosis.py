@@ -149,7 +149,7 @@ class Evidence:
         ).max() and fitted @ needed < -0.7 * np.linalg.norm(fitted) * np.linalg.norm(needed):
             return ("sign",)
         greedy = self.matches(process.policy(fitted[None], Variant(backup="greedy"))[0])
-        return ("hard-max",) if greedy and moved @ needed > 0 else ("unconverged",)
+        return ("hard-max", "unconverged") if greedy and moved @ needed > 0 else ("unconverged",)
 
     def _fitted(self, variant: Variant, starts: list[Array]) -> Array:
         """Find the multipliers at which a variant comes nearest the output."""

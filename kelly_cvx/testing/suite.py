@@ -88,9 +88,9 @@ class SuiteReport(Printable):
     def diagnosis(self) -> tuple[str, ...]:
         """The fewest faults that explain the failures. Names that the cases cannot tell apart all appear."""
         left = [set(result.diagnosis) for result in self.failures]
-        if left and not left[0] <= _VAGUE:
+        if left and left[0].isdisjoint(_VAGUE):
             # A named fault can derail a fit so far on other cases that nothing matches there.
-            left = [names for names in left if not names <= _VAGUE]
+            left = [names for names in left if names.isdisjoint(_VAGUE)]
         found: list[str] = []
         while left:
             counts = Counter(name for names in left for name in names)

@@ -61,7 +61,7 @@ def test_a_statistic_of_the_last_round_folds_too():
         solution = kc.solve(kc.Problem(market, market.prob(lambda x: x == "wet", at=-1) == 0.9))
         return [solution.bet(t=t, y="clear", x_prev="dry").stakes for t in (0, -3, -1)]
 
-    close(bets(10**9), bets(120), 1e-8)
+    close(bets(10**9), bets(60), 1e-8)
 
 
 def two_rooms(horizon, moves, **options):
@@ -85,15 +85,15 @@ def test_a_count_before_absorption_is_matched_at_any_horizon():
         market = kc.Market(2, 2, horizon, 2, moves, [1, 0])
         return kc.solve(kc.Problem(market, market.total(lambda y: y == 0) == 2.5))
 
-    close(solve(10**9).bet(t=0, y=0).stakes, solve(120).bet(t=0, y=0).stakes, 1e-9)
-    close(solve(10**9).growth, solve(120).growth, 1e-9)
+    close(solve(10**9).bet(t=0, y=0).stakes, solve(64).bet(t=0, y=0).stakes, 1e-9)
+    close(solve(10**9).growth, solve(64).growth, 1e-9)
 
 
 @pytest.mark.parametrize("odds", [2, 1.9])
 def test_the_discounted_infinite_horizon(odds):
-    finite = kc.solve(forecast(120, discount=0.7, odds=odds))
+    finite = kc.solve(forecast(64, discount=0.6, odds=odds))
     for method in ("dual", "occupancy"):
-        problem = forecast(math.inf, discount=0.7, odds=odds)
+        problem = forecast(math.inf, discount=0.6, odds=odds)
         solution = kc.solve(problem, method)
         close(solution.growth, finite.growth, 1e-9)
         close(solution.bet(y="cloudy").payouts, finite.bet(t=3, y="cloudy").payouts, 1e-8)
@@ -131,7 +131,7 @@ def test_what_has_no_meaning_at_an_infinite_horizon_is_refused():
 
 
 def ring(states, horizon, **options):
-    """A walk on a ring that can aim left or right, slips, and sometimes jumps."""
+    """Give a walk on a ring that can aim left or right, slips, and sometimes jumps."""
     rows = np.repeat(np.arange(2 * states), 3)
     moves = np.tile([-1, 1, 37, 1, -1, 53], states)
     chances = np.tile([0.7, 0.2, 0.1], 2 * states)
@@ -140,7 +140,8 @@ def ring(states, horizon, **options):
 
 
 @pytest.mark.parametrize("kind", ["equal", "between", "ball"])
-def test_many_constraints_without_a_hessian(kind, monkeypatch):
+@pytest.mark.parametrize("sketched", [0, 150])
+def test_many_constraints_without_a_hessian(kind, sketched, monkeypatch):
     market = ring(150, 6)
     visits = market.mean(kc.table(sparse.eye_array(150), "y k"))
     centre = matching(market, kc.table(sparse.eye_array(150), "y k")).constraints[0].lower
@@ -150,9 +151,11 @@ def test_many_constraints_without_a_hessian(kind, monkeypatch):
         "ball": visits.within(centre, 1e-3),
     }
     problem = kc.Problem(market, known[kind])
+    monkeypatch.setattr("kelly_cvx.ascent.climb._CHEAP_HESSIAN", math.inf)
     dense = kc.solve(problem)
     monkeypatch.setattr("kelly_cvx.ascent.climb._DENSE_WORK", 0)
     monkeypatch.setattr("kelly_cvx.dual.passes.Passes.curvature", None)
+    monkeypatch.setattr("kelly_cvx.dual.passes._SKETCH_ROWS", sketched)
     limited = kc.solve(problem)
     close(limited.growth, dense.growth, 1e-9)
     close(limited.strategy.to_frame(), dense.strategy.to_frame(), 1e-6)
