@@ -13,7 +13,9 @@ for seed in range(5):
     prior, truth = rng.dirichlet(np.full(12, 3.0), 2)
     equal, at_most = rng.normal(size=(2, 2, 12))
     rows = np.vstack([np.ones(12), equal])
-    posterior = ep(prior[:, None], rows, (rows @ truth)[:, None], at_most, (at_most @ truth)[:, None])
+    posterior = ep(
+        prior[:, None], rows, (rows @ truth)[:, None], at_most, (at_most @ truth)[:, None]
+    )
 
     market = kc.Market(12, odds=1 / prior)
     views = [

@@ -26,8 +26,12 @@ def environment(transitions, initial, horizon, features):
 def fit(env, visits, tol, steps):
     """Train a linear reward in double precision. Give the policy and the residual it reports."""
     torch.manual_seed(0)
-    net = BasicRewardNet(env.observation_space, env.action_space, use_action=False, hid_sizes=[]).double()
-    learner = mce_irl.MCEIRL(visits, env, net, np.random.default_rng(0), linf_eps=0, grad_l2_eps=tol, log_interval=None)
+    net = BasicRewardNet(
+        env.observation_space, env.action_space, use_action=False, hid_sizes=[]
+    ).double()
+    learner = mce_irl.MCEIRL(
+        visits, env, net, np.random.default_rng(0), linf_eps=0, grad_l2_eps=tol, log_interval=None
+    )
     found = learner.train(steps)
     return learner.policy.pi, np.abs((found - visits) @ env.observation_matrix).max()
 
@@ -41,7 +45,9 @@ def partition(case):
 
 
 def occupancy(case):
-    mass, _ = mce_irl.mce_occupancy_measures(of(case), reward=case.reward[:, 0], discount=case.discount)
+    mass, _ = mce_irl.mce_occupancy_measures(
+        of(case), reward=case.reward[:, 0], discount=case.discount
+    )
     return mass[:-1]  # it adds the state after the last action
 
 
@@ -54,5 +60,8 @@ def irl(case):
 
 if __name__ == "__main__":
     print("mce_partition_fh:", kc.testing.check_solver(partition, "policy", supports=["discount"]))
-    print("mce_occupancy_measures:", kc.testing.check_solver(occupancy, "occupancy", supports=["discount"]))
+    print(
+        "mce_occupancy_measures:",
+        kc.testing.check_solver(occupancy, "occupancy", supports=["discount"]),
+    )
     print("MCEIRL:", kc.testing.check_solver(irl, "fit"))

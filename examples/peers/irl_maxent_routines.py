@@ -35,7 +35,9 @@ def causal(case):
     moves, terminal, reward = unrolled(case)
     moves[-1] = 0  # the episode ends there, and its value is the terminal reward alone
     reward[-1] = -np.inf
-    return by_round(maxent.local_causal_action_probabilities(moves, terminal, reward, 1.0, 1e-9), case)
+    return by_round(
+        maxent.local_causal_action_probabilities(moves, terminal, reward, 1.0, 1e-9), case
+    )
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 They run off when the constraints are infeasible, or feasible only on a face of the achievable set.
 """
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -43,11 +44,11 @@ def _directions(
     hints = [instance.region.admissible(hint) for hint in (step, theta)]
     for row, sign in {(k, np.sign(h[k])) for h in hints for k in np.argsort(-np.abs(h))[:2]}:
         yield sign * np.eye(1, len(theta), row)[0], _EXACT
-    for hint in filter(np.any, hints):
-        if refine:
-            for coarseness in (3e-2, 1e-4):
-                yield _flattened(instance, hint / np.abs(hint).max(), coarseness), _COMPUTED
-        yield hint, _COMPUTED
+    hints = [hint / np.abs(hint).max() for hint in hints if hint.any()]
+    yield from ((hint, _COMPUTED) for hint in hints)
+    # At the coarsest, the face is everything: that finds redundant rows whose targets disagree.
+    for coarseness, hint in itertools.product((1e9, 3e-2, 1e-4) if refine else (), hints):
+        yield _flattened(instance, hint, coarseness), _COMPUTED
 
 
 def _flattened(instance: Instance, rough: Array, coarseness: float) -> Array:

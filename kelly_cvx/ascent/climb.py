@@ -16,9 +16,10 @@ from kelly_cvx.progress import Progress
 
 DENSE_ROWS = 64
 """Up to this many rows, and up to 1,500 on a small flow, Newton's method is available."""
-_DENSE_WORK, _MOST_DENSE_ROWS = 3e9, 1500
+_DENSE_WORK, _DENSE_ENTRIES, _MOST_DENSE_ROWS = 3e9, 1e8, 1500
 _CHEAP_HESSIAN = 100_000  # cells times rows, below which it costs little more than a pass
 _NEWTON_STEPS, _TRIAL_STEPS, _SECANT_STEPS = 200, 60, 20_000
+_RAREST = 1e-8  # secant steps mix all rows, and so cannot resolve events far rarer than this
 _FAR = 15.0  # multipliers this large, on features of unit range, may be running off
 
 
@@ -47,7 +48,11 @@ class Climb:
 
     def __post_init__(self) -> None:
         rows, cells = self.instance.features.size, self.instance.flow.cells
-        self.dense = rows <= DENSE_ROWS or (rows <= _MOST_DENSE_ROWS and cells * rows**2 <= _DENSE_WORK)
+        # Secant steps cannot follow a kink being sharpened, so then a dear Hessian is worth it.
+        affordable = cells * rows**2 <= _DENSE_WORK or self.game.kinked(self.instance)
+        widest = cells // sum(self.instance.flow.sizes) * max(self.instance.flow.sizes)
+        fits = rows <= _MOST_DENSE_ROWS and widest * rows <= _DENSE_ENTRIES
+        self.dense = rows <= DENSE_ROWS or (fits and affordable)
         self.cheap = self.dense and (cells * rows <= _CHEAP_HESSIAN or len(self.instance.flow) < 8)
         self.floor, self.unspent = np.zeros((2, rows))
 
@@ -62,6 +67,10 @@ class Climb:
         bound = np.abs(region.nearest(origin.theta))
         floor = np.where(bound > 0, bound, 1e-6 * origin.magnitudes)
         self.floor = np.where(origin.magnitudes > 0, floor + 1e-200, features.norm)
+        if not self.dense:
+            self.floor = np.maximum(self.floor, _RAREST * features.norm)
+        for rows, radius in region.balls:
+            self.floor[rows] = np.maximum(self.floor[rows], 1e-3 * radius)
         if start is None or not np.abs(start).max(initial=0) < _FAR:
             return origin
         return max(origin, self.game.evaluate(self.instance, start, smoothing), key=self.value)
@@ -87,26 +96,33 @@ class Climb:
             )
         return point
 
-    def _by_secants(self, point: Point, smoothing: float, aim: float, watch: bool) -> tuple[Point, bool]:
+    def _by_secants(
+        self, point: Point, smoothing: float, aim: float, watch: bool
+    ) -> tuple[Point, bool]:
         """Take quasi-Newton steps: briefly if Newton's can take over. Tell whether they sufficed."""
         from kelly_cvx.ascent.secant import Secant  # loads SciPy's solvers, which takes a while
 
-        model, radius = Secant(self.instance.region), 8 * (smoothing or 1)
-        best, stalled = np.inf, 0
+        model, radius = (
+            Secant(self.instance.region, careful=len(point.theta) > DENSE_ROWS),
+            8 * (smoothing or 1),
+        )
+        face, best, stalled = self.instance, np.inf, 0
         for count in range(self.max_steps or (_TRIAL_STEPS if self.dense else _SECANT_STEPS)):
             miss = self._record(point)
             step = model.step(point, miss.size)
             # A long step at a small residual is the mark of nearly collinear rows.
             short = len(step) > DENSE_ROWS or np.abs(step).max() <= 100 * aim
-            if max(miss.certified, 1e-3 * miss.relative) <= aim and short:
+            if max(miss.certified, (1e-2 if self.dense else 1e-4) * miss.relative) <= aim and short:
                 return point, True
             far = np.abs(point.theta).max() > _FAR
             if self.dense and far and count > 15:
                 break
-            best, stalled = (miss.relative, 0) if miss.relative < best / 2 else (best, stalled + 1)
-            if watch and stalled and stalled % (10 if far else 50) == 0 and self._narrow(point, step):
-                break
-            if stalled > 1000:
+            error = miss.relative * miss.certified
+            best, stalled = (error, 0) if error < best / 2 else (best, stalled + 1)
+            due = stalled and stalled % (10 if far else 30) == 0
+            # Refining a direction costs a Hessian, so it waits for a long stall.
+            refine = stalled == 60 and len(step) <= _MOST_DENSE_ROWS
+            if stalled > 400 or (watch and due and self._narrow(point, step, refine=refine)):
                 break
             after, radius = self._search(point, step, radius, smoothing)
             if after is None and model.exact:
@@ -116,8 +132,8 @@ class Climb:
             else:
                 model.learn(point, after)
                 point = after
-        if watch and not self.dense and not self.instance.proofs:
-            self._narrow(point, step)
+        if watch and not self.dense and self.instance is face:
+            self._narrow(point, step, refine=len(step) <= _MOST_DENSE_ROWS)
         return point, False
 
     def _by_newton(self, point: Point, smoothing: float, aim: float, watch: bool) -> Point:
@@ -129,7 +145,7 @@ class Climb:
             step, before = model.step(point, miss.size, reuse=length < 1e-4 * sharpness), length
             length = float(np.abs(step).max())
             best, stalled = (miss.relative, 0) if miss.relative < best / 2 else (best, stalled + 1)
-            stuck = miss.relative < 1e-15 or (stalled >= 4 and best < 1e-9 / sharpness)
+            stuck = miss.relative < 1e-15 or (stalled >= 4 and best < max(1e-9, 1e-14 / sharpness))
             if stuck or max(miss.relative, miss.certified, length) <= aim:
                 break
             running = length > max(0.3 * before, 0.01) and count > 3 and count % 3 == 0
@@ -166,24 +182,32 @@ class Climb:
             raise ConvergenceError("the values do not settle")
         return miss
 
-    def _narrow(self, point: Point, step: Array) -> bool:
-        narrowed = boundary.search(self.instance, point.theta, step, refine=self.dense)
+    def _narrow(self, point: Point, step: Array, *, refine: bool = True) -> bool:
+        narrowed = boundary.search(self.instance, point.theta, step, refine=refine)
         self.instance = narrowed or self.instance
         return narrowed is not None
 
-    def _search(self, point: Point, step: Array, radius: float, smoothing: float) -> tuple[Point | None, float]:
+    def _search(
+        self, point: Point, step: Array, radius: float, smoothing: float
+    ) -> tuple[Point | None, float]:
         """Backtrack from at most ``radius`` to a gain, and give the next radius.
 
         Below the value's rounding, the slopes at both ends measure the gain.
         """
         region, length = self.instance.region, max(float(np.abs(step).max()), 1e-300)
         scale = np.abs(point.theta) @ point.magnitudes + abs(point.sweep.total)
-        noise, share = 1e-11 * (scale + self.instance.flow.market._weight), min(radius / length, 1.0)
+        noise, share = (
+            1e-11 * (scale + self.instance.flow.market._weight),
+            min(radius / length, 1.0),
+        )
         for _ in range(30):
             move = share * step
             promised = region.gain(point.theta, move, point.moments)
-            if not promised > 0 or (point.theta + move == point.theta).all():
+            if (point.theta + move == point.theta).all():
                 break
+            if not promised > 0:  # a ball's own curvature can undo a long step
+                share /= 4
+                continue
             trial = self.game.evaluate(self.instance, point.theta + move, smoothing)
             gained = self.value(trial) - self.value(point)
             if promised < noise and abs(gained) < noise:

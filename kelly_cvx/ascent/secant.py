@@ -19,10 +19,13 @@ class Secant:
 
     The remembered steps correct a base matrix: the point's sketch of the Hessian if it can draw
     one, and else each row's magnitude. The sketch is redrawn when the magnitudes have changed.
+
+    No line search sees a rare row overshoot. Where nothing will follow to mend that, steps are
+    ``careful``: each row's is damped by its own miss, and bounded.
     """
 
-    def __init__(self, region: Region) -> None:
-        self.region = region
+    def __init__(self, region: Region, *, careful: bool) -> None:
+        self.region, self.careful = region, careful
         self.forget()
 
     def forget(self) -> None:
@@ -51,10 +54,14 @@ class Secant:
         """Apply the inverse Hessian that the remembered steps imply to the residual."""
         region, theta = self.region, point.theta
         miss = region.target(theta, point.moments) - point.moments
+        miss[np.abs(miss) < 1e-14 * size] = 0  # rounding in common rows would drown the rare ones
         free = ~region.signed | (theta != 0) | (miss != 0)
         for rows, _ in region.balls:
             free[rows] = theta[rows].any() or miss[rows].any()
-        self._draw(point, size, free)
+        # A multiplier about to reach zero goes there by itself, so that it cannot jam the rest.
+        leaving = region.signed & (theta * (theta + miss / size) < 0)
+        free &= ~leaving
+        self._draw(point, miss, size, free)
 
         def inverse(vector: Array) -> Array:
             result = vector / size
@@ -75,8 +82,15 @@ class Secant:
             step += solve_triangular(upper, right, trans="T", check_finite=False) @ steps
         else:
             step = inverse(miss)
-        sign = np.where(theta != 0, theta, miss)
-        step = np.where(region.signed & (sign * (theta + step) < 0), -theta, step)
+        step = np.where(leaving, -theta, step)
+        sign, promised = np.where(theta != 0, theta, miss), step @ miss
+        for share in 0.4 ** np.arange(20):
+            # Stopping some multipliers short bends the step, which may cost it its slope.
+            bent = np.clip(share * step, -1, 1) if self.careful else share * step
+            bent = np.where(region.signed & (sign * (theta + bent) < 0), -theta, bent)
+            if bent @ miss >= 0.3 * share * promised:
+                break
+        step = bent
         for rows, _ in region.balls:
             if not theta[rows].any():
                 step[rows] = miss[rows] / size[rows].mean()
@@ -84,7 +98,7 @@ class Secant:
                 step[rows] = -theta[rows]
         return np.asarray(step)
 
-    def _draw(self, point: Point, size: Array, free: Array) -> None:
+    def _draw(self, point: Point, miss: Array, size: Array, free: Array) -> None:
         """Sketch the Hessian over the free rows, unless the last sketch still serves."""
         if len(self.drawn_at):
             moved = np.abs(np.log(size / self.drawn_at))
@@ -97,7 +111,9 @@ class Secant:
         sketch = point.sketch(self.rows) if free.any() else None
         if sketch is None:
             return
-        ridge = _RIDGE * (sketch.diagonal() + size[self.rows])
+        ridge = _RIDGE * (sketch.diagonal() + size[self.rows]) + self.careful * np.abs(
+            miss[self.rows]
+        )
         for rows, radius in self.region.balls:
             if length := np.linalg.norm(point.theta[rows]):
                 ridge[(self.rows >= rows.start) & (self.rows < rows.stop)] += radius / length

@@ -63,7 +63,11 @@ class Passes:
         rewards = features.reward(flow, select(rows, features.size).T.toarray())
         alike = isinstance(rewards, Repeated) and len(flow) > 1 and flow.steps[0] is flow.steps[-1]
         if pooled is None or not alike or isinstance(self.sweep.choices[0], backup.Filled):
-            return self.curvature(select(rows, features.size).T.toarray()) if len(rows) <= DENSE_ROWS else None
+            return (
+                self.curvature(select(rows, features.size).T.toarray())
+                if len(rows) <= DENSE_ROWS
+                else None
+            )
         visits = np.maximum(pooled.sum(axis=0), 1e-300)
         law, step = pooled / visits, flow.steps[0]
         goes_on = flow.market.discount * min(1 - flow.weights[-1] / flow.market._weight, 1 - 1e-7)

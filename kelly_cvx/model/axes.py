@@ -16,7 +16,8 @@ ROW_AXES = ("t", "x", "x_prev", "y")
 """The order in which values are stored. Outcomes lead, because NumPy sums fastest over them so."""
 LAST_AXES = ("y_next", "k", "asset")
 HISTORIES = ("ys", "xs", "xs_prev")
-VOCABULARY = ROW_AXES + LAST_AXES + HISTORIES
+VOCABULARY = (*ROW_AXES, "y_next", "asset", *HISTORIES)
+"""What a function can be given. ``k`` is not among them, so ``lambda x, k=k`` is unambiguous."""
 
 MAX_LABELS = 10_000_000
 

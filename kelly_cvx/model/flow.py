@@ -227,7 +227,9 @@ class Flow(ABC):
     @cached_property
     def is_fair(self) -> bool:
         """Whether 1/odds sum to one everywhere, so that with nothing known no bet gains."""
-        return max(each(lambda log_q: np.abs(np.exp(log_q).sum(axis=0) - 1).max(), self.log_q)) < 1e-15
+        return (
+            max(each(lambda log_q: np.abs(np.exp(log_q).sum(axis=0) - 1).max(), self.log_q)) < 1e-15
+        )
 
     @cached_property
     def payoffs(self) -> Field:

@@ -32,14 +32,20 @@ def ratio(theirs, mine):
 def decision_processes(seed):
     for side, horizon in ((5, 20), (16, 50), (32, 100)):
         for components, name in ((8, "8 features"), (0, "one-hot")):
-            yield f"{side}×{side}, T={horizon}, {name}", workloads.grid(side, horizon, components, seed)
+            yield (
+                f"{side}×{side}, T={horizon}, {name}",
+                workloads.grid(side, horizon, components, seed),
+            )
     yield "dense 200×10, T=100, 20 features", workloads.dense(200, 10, 100, 20, seed)
 
 
 def baseline(seed):
     header("work", "kelly_cvx", "NumPy and L-BFGS-B", "ratio")
     ratios = []
-    for name, work in [*decision_processes(seed), ("5 signals, T=5,000", workloads.dense(5, 3, 5000, 3, seed))]:
+    for name, work in [
+        *decision_processes(seed),
+        ("5 signals, T=5,000", workloads.dense(5, 3, 5000, 3, seed)),
+    ]:
         mine, theirs = measure(rivals.ours, work), measure(rivals.careful, work)
         ratios.append(theirs.seconds / mine.seconds)
         row(name, mine, theirs, ratio(theirs, mine))
@@ -75,10 +81,34 @@ def cvxpy(seed):
     header("work", "kelly_cvx", "against", "its figure", "ratio")
     binary = {horizon: workloads.dense(2, 2, horizon, 1, seed) for horizon in (6, 7)}
     for name, work, ours, against, rival in [
-        ("dual, 20 states, T=1,000", workloads.dense(20, 3, 1000, 4, seed), (rivals.ours,), "occupancy in CVXPY", rivals.occupancy_in_cvxpy),
-        ("primal, binary, T=6", binary[6], (rivals.ours, "primal"), "CVXPY in loops", rivals.tables_in_loops),
-        ("primal, binary, T=7", binary[7], (rivals.ours, "primal"), "vectorised, unpolished", rivals.tables_in_cvxpy),
-        ("dual with cash, 38,000 events", rivals.book(38_000, seed), (rivals.ours_on_a_book,), "vectorised CVXPY", rivals.book_in_cvxpy),
+        (
+            "dual, 20 states, T=1,000",
+            workloads.dense(20, 3, 1000, 4, seed),
+            (rivals.ours,),
+            "occupancy in CVXPY",
+            rivals.occupancy_in_cvxpy,
+        ),
+        (
+            "primal, binary, T=6",
+            binary[6],
+            (rivals.ours, "primal"),
+            "CVXPY in loops",
+            rivals.tables_in_loops,
+        ),
+        (
+            "primal, binary, T=7",
+            binary[7],
+            (rivals.ours, "primal"),
+            "vectorised, unpolished",
+            rivals.tables_in_cvxpy,
+        ),
+        (
+            "dual with cash, 38,000 events",
+            rivals.book(38_000, seed),
+            (rivals.ours_on_a_book,),
+            "vectorised CVXPY",
+            rivals.book_in_cvxpy,
+        ),
     ]:
         mine, theirs = measure(ours[0], work, *ours[1:]), measure(rival, work, cap=120)
         row(name, mine, against, theirs, ratio(theirs, mine))

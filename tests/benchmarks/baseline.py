@@ -44,5 +44,7 @@ def solve(work, tol=1e-9):
         return (value - theta / spread @ work.targets) / work.horizon, gradient / work.horizon
 
     options = {"gtol": tol, "ftol": 0, "maxcor": 30, "maxiter": 10**5, "maxfun": 10**5}
-    fit = minimize(objective, np.zeros(len(work.targets)), jac=True, method="L-BFGS-B", options=options)
+    fit = minimize(
+        objective, np.zeros(len(work.targets)), jac=True, method="L-BFGS-B", options=options
+    )
     return np.abs(fit.jac).max()

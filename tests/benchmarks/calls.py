@@ -54,7 +54,9 @@ def check_solver(times, seed):
 
 def simulate(times, seed):
     solution = kc.solve(forecast(365))
-    return lambda: kc.simulate(solution.problem.market, solution.adversary, solution, paths=1000 * times, rng=seed)
+    return lambda: kc.simulate(
+        solution.problem.market, solution.adversary, solution, paths=1000 * times, rng=seed
+    )
 
 
 def estimate(times, seed):
@@ -116,7 +118,9 @@ def horizon(rounds, seed):
 
     def solve():
         market = kc.Market.from_mdp(moves, work.initial, rounds)
-        return kc.solve(kc.Problem(market, market.mean(features) == work.targets / 1000)).certificate.residual
+        return kc.solve(
+            kc.Problem(market, market.mean(features) == work.targets / 1000)
+        ).certificate.residual
 
     return solve
 
@@ -128,11 +132,15 @@ def wide(side, components, horizon, seed):
 def changing_odds(feedback, seed):
     rng = np.random.default_rng(seed)
     odds = kc.table(1 / rng.dirichlet([5, 5], 100_000), "t x")
-    moves = kc.table(rng.dirichlet([2] * 3, (3, 2) if feedback else 3), "y x y_next" if feedback else "y y_next")
+    moves = kc.table(
+        rng.dirichlet([2] * 3, (3, 2) if feedback else 3), "y x y_next" if feedback else "y y_next"
+    )
 
     def solve():
         market = kc.Market(2, 3, 100_000, odds, moves, 1 / 3)
-        known = [market.prob(lambda x: x == 1, given=lambda y, k=k: y == k) >= 0.55 for k in range(2)]
+        known = [
+            market.prob(lambda x: x == 1, given=lambda y, k=k: y == k) >= 0.55 for k in range(2)
+        ]
         return kc.solve(kc.Problem(market, known)).certificate.residual
 
     return solve

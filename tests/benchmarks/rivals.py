@@ -20,7 +20,11 @@ def _dense(matrix):
 
 
 def problem_of(work):
-    moves = kc.table(work.transitions, "y x y_next") if sparse.issparse(work.transitions) else work.transitions.reshape(*work.shape, -1)
+    moves = (
+        kc.table(work.transitions, "y x y_next")
+        if sparse.issparse(work.transitions)
+        else work.transitions.reshape(*work.shape, -1)
+    )
     market = kc.Market.from_mdp(moves, work.initial, work.horizon)
     return kc.Problem(market, market.total(kc.table(work.features, "y k")) == work.targets)
 
@@ -93,7 +97,9 @@ def occupancy_in_cvxpy(work):
         counts = sparse.csr_array(np.tile(work.features.T, rounds)) @ owner
         mass, start = cp.Variable(owner.shape[1]), np.pad(work.initial, (0, (rounds - 1) * states))
         objective = cp.Minimize(cp.sum(cp.rel_entr(mass, owner.T @ owner @ mass / actions)))
-        cp.Problem(objective, [(owner - inflow) @ mass == start, counts @ mass == work.targets]).solve("CLARABEL")
+        cp.Problem(
+            objective, [(owner - inflow) @ mass == start, counts @ mass == work.targets]
+        ).solve("CLARABEL")
         return np.abs(counts @ mass.value - work.targets).max() / rounds
 
     return solve
@@ -118,7 +124,10 @@ def tables_in_cvxpy(work):
         for t in range(1, work.horizon + 1):
             before, table = table, cp.Variable((states * actions) ** t)
             sums = sparse.kron(sparse.eye_array(table.size // actions), np.ones((1, actions)))
-            rows.append(sums @ table == sparse.kron(sparse.eye_array(before.size), np.ones((states, 1))) @ before)
+            rows.append(
+                sums @ table
+                == sparse.kron(sparse.eye_array(before.size), np.ones((states, 1))) @ before
+            )
         weights, sums = _signal_weights(work)
         counts = (weights * sums.T) @ table
         objective = cp.Minimize(weights @ cp.rel_entr(table, float(actions) ** -work.horizon))
@@ -142,7 +151,9 @@ def tables_in_loops(work):
                 for past, y in itertools.product(before, range(states))
             ]
         (weights, sums), entries = _signal_weights(work), list(table.values())
-        objective = sum(w * cp.rel_entr(p, float(actions) ** -work.horizon) for w, p in zip(weights, entries))
+        objective = sum(
+            w * cp.rel_entr(p, float(actions) ** -work.horizon) for w, p in zip(weights, entries)
+        )
         counts = (weights * sums.T) @ cp.hstack(entries)
         cp.Problem(cp.Minimize(objective), [*rows, counts == work.targets]).solve("CLARABEL")
         return np.abs(counts.value - work.targets).max() / work.horizon
@@ -155,7 +166,9 @@ def book(events, seed):
     rng = np.random.default_rng(seed)
     implied = rng.dirichlet([7, 5, 5], events)
     tips = np.eye(3)[rng.integers(3, size=(events, 2))].transpose(1, 0, 2)
-    features = np.dstack(np.broadcast_arrays(np.eye(3)[0], np.eye(3)[1], implied < 0.15, implied > 0.6, *tips))
+    features = np.dstack(
+        np.broadcast_arrays(np.eye(3)[0], np.eye(3)[1], implied < 0.15, implied > 0.6, *tips)
+    )
     law = implied * np.exp(features @ [0.1, -0.15, -0.2, 0.15, 0.3, 0.05])
     means = np.einsum("yx,yxk->k", law / law.sum(axis=1, keepdims=True), features) / events
     odds = np.maximum(1 / (implied * rng.uniform(1.03, 1.07, (events, 1))), 1)

@@ -28,7 +28,9 @@ def _measure_here(pipe, prepare, arguments):
         started = time.perf_counter()
         result = call()
         times.append(time.perf_counter() - started)
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
+            1e6 if sys.platform == "darwin" else 1e3
+        )
         pipe.send(Figure(min(times), result if isinstance(result, float) else None, peak))
         del result
 

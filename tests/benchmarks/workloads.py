@@ -27,7 +27,9 @@ def grid_moves(side, slip=0.3):
     """Give a grid's transitions: with probability ``slip`` the move is drawn at random."""
     row, column = np.divmod(np.arange(side * side), side)
     steps = [(-1, 0), (1, 0), (0, -1), (0, 1)]
-    lands = np.array([np.clip(row + i, 0, side - 1) * side + np.clip(column + j, 0, side - 1) for i, j in steps])
+    lands = np.array(
+        [np.clip(row + i, 0, side - 1) * side + np.clip(column + j, 0, side - 1) for i, j in steps]
+    )
     state, action, move = np.indices((side * side, 4, 4)).reshape(3, -1)
     chances = slip / 4 + (1 - slip) * (action == move)
     return sparse.csr_array((chances, (4 * state + action, lands[move, state])))
