@@ -1,6 +1,6 @@
 """Growth-optimal betting when the probabilities are only partly known, with certified answers."""
 
-from kelly_cvx import catalog, testing
+from kelly_cvx import catalog, plot, testing
 from kelly_cvx.audit.measures import causal_entropy, directed_information, expected, growth
 from kelly_cvx.audit.simulation import Simulation, simulate
 from kelly_cvx.data.backtest import Backtest, backtest
@@ -72,6 +72,7 @@ __all__ = [
     "growth",
     "implied_probabilities",
     "kelly",
+    "plot",
     "simulate",
     "solve",
     "table",

@@ -11,7 +11,7 @@ class Progress:
     """Count steps inside a ``with`` block. Short work never even imports tqdm."""
 
     def __init__(self, title: str, unit: str, total: int | None = None) -> None:
-        self._options = {"desc": title, "unit": unit, "total": total}
+        self._options: dict[str, Any] = {"desc": title, "unit": unit, "total": total}
         self._started = time.monotonic()
         self._count = 0
         self._bar: Any = None

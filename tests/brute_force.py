@@ -1,4 +1,4 @@
-"""Equation 12 by enumerating every path. It is written from the paper, and imports no package code."""
+"""Equation 12 by enumerating every path. Written from the paper, with no package code."""
 
 import itertools
 import math
@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 
 
 class Enumeration:
-    """``odds(ys, xs)`` prices the last outcome; ``signal(ys, xs)`` is the chance of the last signal."""
+    """``odds(ys, xs)`` prices the last outcome; ``signal(ys, xs)`` weighs the last signal."""
 
     def __init__(self, outcomes, signals, horizon, odds, signal):
         self.outcomes = outcomes

@@ -91,15 +91,15 @@ class Climb:
             point = self.begin(smoothing)
         if len(point.theta) and not smoothing and (error := self._miss(point).relative) > 1e-4:
             raise ConvergenceError(
-                f"the fit of the multipliers stopped with a constraint missed by {error:.1e} of its "
-                "own size. The targets may be almost infeasible: widen equalities with between"
+                f"the fit of the multipliers stopped with a constraint missed by {error:.1e} of "
+                "its own size. The targets may be almost infeasible: widen equalities with between"
             )
         return point
 
     def _by_secants(
         self, point: Point, smoothing: float, aim: float, watch: bool
     ) -> tuple[Point, bool]:
-        """Take quasi-Newton steps: briefly if Newton's can take over. Tell whether they sufficed."""
+        """Take quasi-Newton steps, briefly if Newton's can follow. Tell whether they sufficed."""
         from kelly_cvx.ascent.secant import Secant  # loads SciPy's solvers, which takes a while
 
         model, radius = (

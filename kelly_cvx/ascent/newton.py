@@ -107,7 +107,9 @@ class _Model:
             offset = (
                 (self.theta + step)[rows] / give if give else self._miss(self.region.lower)[rows]
             )
-            return float(radius / max(np.linalg.norm(offset), 1e-300) - 1)  # nearly linear in give
+            return float(
+                radius / max(float(np.linalg.norm(offset)), 1e-300) - 1
+            )  # nearly linear in give
 
         known = cache(inside)  # the root finder must see the very signs that made its bracket
         if known(0.0) >= 0:
@@ -152,7 +154,7 @@ class _Model:
         return self.step
 
     def _stop_at_zero(self, z: Array, move: Array, crossing: Array) -> Array:
-        """Move until multipliers change sign: past many at once if that gains, else to the first."""
+        """Move to the first change of sign, or past many at once if that gains more."""
         reach = np.divide(-z, move, out=np.full(len(z), np.inf), where=crossing)
         lengths = [reach.min(), *(t for t in (0.03, 0.2, 1.0) if t > reach.min())]
         steps = [np.where(reach <= t, -self.theta, self.step + t * move) for t in lengths]

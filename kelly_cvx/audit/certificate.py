@@ -41,7 +41,7 @@ def guaranteed(
 def best_possible(
     instance: Instance, law: Field, log_prices: Field | None = None
 ) -> Iterator[Array]:
-    """Yield log(p / r), first scaling the prices down until no asset is worth more than it costs."""
+    """Yield log(p / r), with the prices first lowered until no asset is worth over its cost."""
     flow, market = instance.flow, instance.flow.market
 
     def affordable(log_r: Array, book: Array) -> Array:

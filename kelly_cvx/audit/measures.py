@@ -72,8 +72,8 @@ def directed_information(market: Market, law: Law | Quantity) -> float:
     sequences = float(outcomes) ** min(market.horizon, 40)
     if market.horizon > 40 or sequences * max(known._flow.sizes) > MAX_SEQUENCE_CELLS:
         raise TooLargeError(
-            f"directed_information enumerates every sequence of {market.horizon:,} outcomes in each "
-            f"state, and the limit is {MAX_SEQUENCE_CELLS:,} of those. Shorten the horizon; "
+            f"directed_information enumerates every sequence of {market.horizon:,} outcomes in "
+            f"each state, and the limit is {MAX_SEQUENCE_CELLS:,} of those. Shorten the horizon; "
             "causal_entropy has no such limit"
         )
     flow, mass = carried(known, Needs())

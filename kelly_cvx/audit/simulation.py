@@ -88,7 +88,7 @@ def simulate(
     signals, outcomes = np.empty((2, rounds, paths), dtype=np.int32)
     earned = np.empty((rounds, paths))
     node = _Sampler(flow.initial[None]).draw(np.zeros(paths, dtype=int), generator)
-    layer, step = -1, None
+    layer, sampled = -1, None
     with Progress("simulate", "round", rounds) as progress:
         for t in range(rounds):
             if layer != flow.layer_of(t):
@@ -98,9 +98,8 @@ def simulate(
             x = (cumulative.take(node, axis=1) <= generator.random(paths)).sum(axis=0)
             signals[t], outcomes[t], earned[t] = signal_of[node], x, paid[layer][x, node]
             if t + 1 < rounds:
-                if step is not flow.steps[layer]:
-                    step = flow.steps[layer]
-                    moves = _Sampler(step.matrix)
+                if (step := flow.steps[layer]) is not sampled:
+                    sampled, moves = step, _Sampler(step.matrix)
                 node = moves.draw(step.rows[x, node], generator)
             progress.advance()
     axes = market._axes

@@ -51,7 +51,7 @@ class Backtest(Printable):
     Attributes
     ----------
     stakes : dict of numpy.ndarray
-        For each rule, the fractions of the group's bankroll staked, in the shape of ``events.odds``.
+        For each rule, the shares of the group's bankroll staked, shaped like ``events.odds``.
     log_wealth : dict of numpy.ndarray
         For each rule, log wealth after each group that follows the warm-up.
     settled : numpy.ndarray
@@ -96,8 +96,8 @@ class Backtest(Printable):
             for rule, p in ((rule, self[rule]) for rule in self.stakes)
         ]
         notes = [
-            f"Apparent arbitrages, left unstaked because they are usually stale prices: {self.arbitrages:,}. "
-            f"They would have added {self.arbitrage_log_wealth:.3f} nats."
+            "Apparent arbitrages, left unstaked because they are usually stale prices: "
+            f"{self.arbitrages:,}. They would have added {self.arbitrage_log_wealth:.3f} nats."
         ]
         header = ("rule", "log wealth", "standard error", "drawdown", "bets")
         return Sheet(

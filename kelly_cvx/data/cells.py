@@ -69,8 +69,8 @@ def by_key(labels: Iterable[Any], argument: str) -> dict[Any, Any]:
 
 def find_column(columns: Sequence[Any], name: Any, argument: str) -> int:
     """Find a column by its name as written, or else by any spelling of it."""
-    for matches in (lambda c: c == name, lambda c: key(c) == key(name)):
-        found = [i for i, column in enumerate(columns) if matches(column)]
+    for spelled, wanted in ((columns, name), (map(key, columns), key(name))):
+        found = [i for i, column in enumerate(spelled) if column == wanted]
         if len(found) > 1:
             raise ModelError(
                 f"{argument} names the column {name!r}, and there are {len(found)} of them"

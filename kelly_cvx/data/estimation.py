@@ -85,7 +85,7 @@ def estimate(
         raise ModelError("xs has no round with a known x_prev: give previous=, or longer sequences")
     possible = _possible(market, shape, counts)
 
-    found = []  # name, state, the values in that state, and the outcomes that count there
+    found: list[tuple[str, int, Array, Array]] = []  # name, state, values, outcomes that count
     for name, values, given in _named(market, features, shape):
         counted = (given > 0) & possible[..., None]
         least = np.where(counted, values, np.inf).min(axis=0)
@@ -117,14 +117,14 @@ def estimate(
     constraints = []
     for i, s in enumerate(states):
         cells = (np.arange(outcomes) * counts.shape[1] + s, np.zeros(outcomes, dtype=int))
-        joint, given = (
+        joint, condition = (
             Values(sparse.csr_array((entries, cells), shape=(counts.size, 1)), shape)
             for entries in (value[i] * mask[i], 1.0 * mask[i])
         )
         where = (
             Values(np.zeros((0, 0)), (1, 1, *shape[2:])).position(axes, s).replace(" at ", " | ", 1)
         )
-        statistic = statistics.ratio(market, labels[i] + where, joint, given)
+        statistic = statistics.ratio(market, labels[i] + where, joint, condition)
         constraints.append(
             statistic.between(least[i] + span[i] * low[i], most[i] - span[i] * (1 - high[i]))
         )

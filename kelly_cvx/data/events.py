@@ -223,8 +223,8 @@ class Events(Immutable, Printable):
                 name = counts.most_common(1)[0][0]
                 row = [row for row in rows if row >= 0 and names[row] == name][1]
                 raise ModelError(
-                    f"{self._source.row(row)}, column {self._source.columns[column]!r} repeats the runner "
-                    f"{name!r} within one event. Does event= need more columns?"
+                    f"{self._source.row(row)}, column {self._source.columns[column]!r} repeats "
+                    f"the runner {name!r} within one event. Does event= need more columns?"
                 )
 
     def _groups(self) -> tuple[Array, Array]:
@@ -249,8 +249,9 @@ class Events(Immutable, Printable):
         for start in starts:
             if keys[start] in seen:
                 raise ModelError(
-                    f"{self._source.row(rows[start])}, column {name!r} returns to the group {keys[start]!r}, so the "
-                    "rows are not in order of time. Sort them, or convert the column with pandas.to_datetime"
+                    f"{self._source.row(rows[start])}, column {name!r} returns to the group "
+                    f"{keys[start]!r}, so the rows are not in order of time. Sort them, or "
+                    "convert the column with pandas.to_datetime"
                 )
             seen.add(keys[start])
         return order, starts

@@ -74,7 +74,8 @@ class EventFeatures:
         for name, reads in self.reads.items():
             if events.outcomes and not {"x", *_PRICES} & set(reads):
                 raise ModelError(
-                    f"feature {name!r} reads none of x, odds and implied, so it cannot tell outcomes apart"
+                    f"feature {name!r} reads none of x, odds and implied, so it cannot tell "
+                    "outcomes apart"
                 )
             for parameter in set(reads) - {*_PRICES, *columns}:
                 columns[parameter] = self._column(events, parameter, f"feature {name!r}")
@@ -149,8 +150,9 @@ class EventFeatures:
                 or _recipe(self.functions[a]) == _recipe(self.functions[b])
             ):
                 raise ModelError(
-                    f"features {a!r} and {b!r} have the same values. Lambdas made in a loop all see its last "
-                    "value: bind it with a default, as in lambda x, label=label: x == label"
+                    f"features {a!r} and {b!r} have the same values. Lambdas made in a loop all "
+                    "see its last value: bind it with a default, as in lambda x, label=label: x "
+                    "== label"
                 )
 
     def offer(self, odds: Any, columns: Mapping[str, Any]) -> tuple[Offers, tuple[Any, ...]]:
@@ -164,7 +166,8 @@ class EventFeatures:
         labels = tuple(odds.keys()) if labelled else self.outcomes or tuple(range(len(prices)))
         if prices.ndim != 1 or len(prices) < 2 or len(prices) != len(self.outcomes or labels):
             raise ModelError(
-                f"odds has shape {prices.shape}: give one price for each outcome {self.outcomes or ''}"
+                f"odds has shape {prices.shape}: give one price for each outcome "
+                f"{self.outcomes or ''}"
             )
         if self.outcomes:
             positions = {key: i for i, key in enumerate(cells.by_key(labels, "odds"))}

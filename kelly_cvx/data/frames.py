@@ -138,7 +138,8 @@ def one_row_a_runner(
     for row, name in enumerate(zip(*keys)):
         if None in name and not absent[row]:
             raise ModelError(
-                f"{source.row(row)}, column {source.columns[event[name.index(None)]]!r} is empty: it must name the event"
+                f"{source.row(row)}, column {source.columns[event[name.index(None)]]!r} is empty: "
+                "it must name the event"
             )
         if not absent[row]:
             fields.setdefault(name, []).append(row)

@@ -76,7 +76,10 @@ class Policy(Immutable, Printable):
         rule, level = self._rule, f"{100 * self.confidence:g}%"
         if self.growth > 0:
             used = listing([name for name, multiplier in self.multipliers.items() if multiplier])
-            return f"It bets on the evidence of {used}, which outweighs the margin at {level} confidence."
+            return (
+                f"It bets on the evidence of {used}, which outweighs the margin at {level} "
+                "confidence."
+            )
         if rule.theta.any():
             return (
                 "No bet: there is an edge at a typical margin, but over the margins really offered "
@@ -87,8 +90,8 @@ class Policy(Immutable, Printable):
         ]
         if outside:
             return (
-                f"No bet: the odds misprice {listing(outside)}, but at {level} confidence not by more "
-                f"than the margin of {100 * (rule.overround - 1):.1f}%."
+                f"No bet: the odds misprice {listing(outside)}, but at {level} confidence not by "
+                f"more than the margin of {100 * (rule.overround - 1):.1f}%."
             )
         return (
             f"No bet: what the odds imply lies inside every {level} interval, so no edge is proven."
@@ -102,8 +105,9 @@ class Policy(Immutable, Printable):
         law = self._rule.law(offers, self._rule.features.evaluate(offers))
         if (law * offers.at_overround(self._rule.overround).odds).max() > 1 + 1e-9:
             return (
-                f"No bet: the edge here does not cover this book's margin of {100 * (offers.overround.item() - 1):.1f}%; "
-                f"the rule was fitted at {100 * (self._rule.overround - 1):.1f}%."
+                "No bet: the edge here does not cover this book's margin of "
+                f"{100 * (offers.overround.item() - 1):.1f}%; the rule was fitted at "
+                f"{100 * (self._rule.overround - 1):.1f}%."
             )
         return "No bet: in this event the features with a proven edge favour no outcome by enough."
 
@@ -123,8 +127,8 @@ class Policy(Immutable, Printable):
         notes = [self.reason]
         if self.growth > 0:
             notes.append(
-                "The guarantee is an expectation, so any run of events can lose. It needs the intervals "
-                "to hold, and future events and prices to resemble these."
+                "The guarantee is an expectation, so any run of events can lose. It needs the "
+                "intervals to hold, and future events and prices to resemble these."
             )
         return Sheet(
             "Policy",

@@ -19,7 +19,7 @@ class Reply:
         self._strategy, self._log_payouts = strategy, log_payouts
 
     def kinked(self, instance: Instance) -> bool:
-        """A linear program always has kinks."""
+        """Say yes, since a linear program always has kinks."""
         return True
 
     def evaluate(self, instance: Instance, theta: Array, smoothing: float) -> Passes:
@@ -49,7 +49,7 @@ class Nearest(Betting):
     """Find the allowed law nearest the odds, whatever may be staked. It settles feasibility."""
 
     def kinked(self, instance: Instance) -> bool:
-        """Cash is ignored, so there are no kinks."""
+        """Say no, since cash is ignored."""
         return False
 
     def conclude(self, instance: Instance, theta: Array, point: Point) -> Answer:

@@ -30,7 +30,8 @@ def select(problem: Problem, method: str, solver: Any = None) -> str:
     if method == "occupancy" and history:
         raise ModelError(
             "method='occupancy' needs a Markov problem, but something reads ys, xs or xs_prev, or "
-            f"is a linear statistic: use method='primal'{'' if has_payoffs else ' or ' + repr('dual')}"
+            "is a linear statistic: use "
+            f"method='primal'{'' if has_payoffs else ' or ' + repr('dual')}"
         )
     if method in CONIC and market._average:
         fits = "give a discount" if has_payoffs else "use method='dual'"

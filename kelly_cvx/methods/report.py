@@ -97,8 +97,8 @@ def _notes(
     if stats.solver and not stats.polished:
         gap = max(answer.certificate.gap, 1e-10)
         notes.append(
-            f"Not polished, because of the extra constraints. The bounds rest on {stats.solver}, and "
-            f"hold to about {gap:.0e} nats. At a history of probability w a bet may be off by "
+            f"Not polished, because of the extra constraints. The bounds rest on {stats.solver}, "
+            f"and hold to about {gap:.0e} nats. At a history of probability w a bet may be off by "
             f"{np.sqrt(gap):.0e} / sqrt(w)."
         )
     return tuple(notes)

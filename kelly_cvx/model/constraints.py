@@ -73,7 +73,8 @@ def _bound(statistic: "Comparable", value: Any, impossible: float) -> Array:
     array = floats(value, argument)
     if array.shape not in ((), (statistic.size,)):
         raise ModelError(
-            f"{argument} has shape {array.shape}, but the statistic has {statistic.size} component(s)"
+            f"{argument} has shape {array.shape}, but the statistic has {statistic.size} "
+            "component(s)"
         )
     require(~np.isnan(array) & (array != impossible), array, argument, "no value can meet it")
     return read_only(np.full(statistic.size, array))

@@ -208,7 +208,7 @@ class Flow(ABC):
 
     @cached_property
     def void(self) -> Field:
-        """Whether each node has no possible outcome. The market has checked that none is reached."""
+        """Whether each node has no possible outcome. The market has checked that none occurs."""
         return each(lambda log_q: log_q.max(axis=0) == -np.inf, self._log_prices)
 
     @cached_property
@@ -227,9 +227,7 @@ class Flow(ABC):
     @cached_property
     def is_fair(self) -> bool:
         """Whether 1/odds sum to one everywhere, so that with nothing known no bet gains."""
-        return (
-            max(each(lambda log_q: np.abs(np.exp(log_q).sum(axis=0) - 1).max(), self.log_q)) < 1e-15
-        )
+        return all(each(lambda log_q: abs(np.exp(log_q).sum(axis=0) - 1).max() < 1e-15, self.log_q))
 
     @cached_property
     def payoffs(self) -> Field:
@@ -280,7 +278,7 @@ class Flow(ABC):
         return total
 
     def q_values(self, reward: Field, values: Sequence[Any], layer: int) -> Array:
-        """Give Q = reward + discount * E[V'] as a new array, with a trailing axis if they have one."""
+        """Give Q = reward + discount * E[V'] as a new array, keeping any trailing axis."""
         if layer == len(self.steps):
             return reward[layer].copy()
         ahead, discount = values[(layer + 1) % len(self.sizes)], self.market.discount

@@ -113,7 +113,9 @@ def _tree_cells(market: "Market", enough: int) -> float:
 
 
 def _cells_a_round(market: "Market", needs: Needs) -> int:
-    return len(market.signals) * len(market.outcomes) ** (1 + needs.previous)
+    return (
+        len(market.signals) * len(market.outcomes) * (len(market.outcomes) if needs.previous else 1)
+    )
 
 
 def _chain(market: "Market", needs: Needs) -> Flow:

@@ -65,7 +65,7 @@ class Loop(Chain):
             drift, size = float(np.ptp(watched)), 1 + np.abs(value[reached]).max()
             if drift <= 2e-15 * size or 1e-11 * size > drift > before / 2:
                 break
-            law = getattr(choice, "law", choice)
+            law: Any = getattr(choice, "law", choice)
             value, before = start + self._solver(law)(change - watched.max()), drift
         gain = float(change[reached].max())
         level = 0.0 if self.average else gain * self.weights[0]
@@ -103,7 +103,7 @@ class Loop(Chain):
 
     @property
     def _anchor(self) -> Array:
-        return np.eye(1, self.sizes[0], int(np.argmax(self.initial)))[0]
+        return np.eye(1, self.sizes[0], int(np.argmax(self.initial))).ravel()
 
     def _solver(self, law: Array, *, transposed: bool = False) -> Callable[[Array], Array]:
         size = self.sizes[0]

@@ -41,7 +41,7 @@ class Problem(Immutable, Printable):
     _features: Features
     _region: Region
     _rows: tuple[Array, ...]
-    """For each constraint, its rows as (sides, components). A conditional interval has two sides."""
+    """For each constraint, its rows as (sides, components). A conditional interval has two."""
     _needs: Needs
 
     def __init__(self, market: Market, constraints: Iterable[Constraint] | Constraint = ()) -> None:
@@ -54,8 +54,8 @@ class Problem(Immutable, Printable):
         for i, constraint in enumerate(given):
             if not isinstance(constraint, Constraint):
                 raise ModelError(
-                    f"constraints[{i}] is {constraint!r:.80}, not a constraint: compare a statistic "
-                    "with a bound, as in market.mean(feature) >= 0.5"
+                    f"constraints[{i}] is {constraint!r:.80}, not a constraint: compare a "
+                    "statistic with a bound, as in market.mean(feature) >= 0.5"
                 )
             if constraint.statistic.market._identity != market._identity:
                 raise ModelError(f"constraints[{i}] ({constraint}) was made from another market")

@@ -130,7 +130,7 @@ class Reader:
         columns = self.axes.labels(last).names if last else [None]
         cells = list(itertools.product(outcomes, range(len(level)), columns))
         pasts = level.tuples("xs_prev") if {"xs", "xs_prev"} & set(names) else []
-        by_node = {
+        by_node: dict[str, Callable[[], list[Any]]] = {
             "t": lambda: [level.t] * len(level),
             "y": lambda: self.axes.signals.take(level.signal).tolist(),
             "x_prev": lambda: self.axes.outcomes.take(level.previous).tolist(),
@@ -252,7 +252,8 @@ class Reader:
             expected = max(length, 1) if axis == "k" == self.role.last else self._size(axis)
             if length != expected:
                 raise ModelError(
-                    f"{self.argument} has {length} entries along {axis}, where {expected} are needed"
+                    f"{self.argument} has {length} entries along {axis}, where {expected} are "
+                    "needed"
                 )
         last = self.role.last if self.role.last in sizes else None
         return tuple(sizes.get(axis, 1) for axis in ROW_AXES), last

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class Term(NamedTuple):
-    """``factor * values``, summed with the discount weights over all rounds or only round ``at``."""
+    """``factor * values``, summed with discount weights over all rounds, or in round ``at``."""
 
     values: Values
     at: int | None
@@ -111,7 +111,7 @@ class Statistic(Comparable):
 
     def __add__(self, other: Any) -> "Statistic":
         if isinstance(other, Conditional):
-            return other + self
+            other._not_linear()
         if not isinstance(other, Statistic):
             number = self._number(other)
             name = f"{self.name} + {_brief(number)}" if number.any() else self.name
@@ -138,7 +138,7 @@ class Statistic(Comparable):
         return self * -1
 
     def __sub__(self, other: Any) -> "Statistic":
-        return self + (
+        return self.__add__(
             -other if isinstance(other, Statistic | Conditional) else -self._number(other)
         )
 
@@ -227,7 +227,8 @@ def linear(market: "Market", coefficients: Any, name: str | None) -> Statistic:
     level, array = tree.levels[-1], floats(coefficients, "coefficients")
     if array.shape[: len(level.shape)] != level.shape or array.ndim > len(level.shape) + 1:
         raise ModelError(
-            f"coefficients has shape {array.shape}, where the axes y0 x0 y1 x1 ... need {level.shape}"
+            f"coefficients has shape {array.shape}, where the axes y0 x0 y1 x1 ... need "
+            f"{level.shape}"
         )
     require(np.isfinite(array), array, "coefficients", "it must be finite")
     occurs = np.zeros(array.shape, dtype=bool)

@@ -172,6 +172,6 @@ def check_entries(entries: float, what: str) -> None:
     """Refuse an array before it is allocated."""
     if entries > MAX_ENTRIES:
         raise TooLargeError(
-            f"{what} would hold {entries:,.0f} numbers, and the limit is {MAX_ENTRIES:,}. Leave out "
-            "the axes that it does not depend on, or use a sparse kc.table with method='dual'"
+            f"{what} would hold {entries:,.0f} numbers, and the limit is {MAX_ENTRIES:,}. Leave "
+            "out the axes that it does not depend on, or use a sparse kc.table with method='dual'"
         )

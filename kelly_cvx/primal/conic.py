@@ -7,8 +7,10 @@ import cvxpy as cp
 
 from kelly_cvx.errors import ModelError
 
-# Shorter steps than Clarabel's own keep it from stalling on the tables' exponential cones.
-CAUTIOUS = {
+# The polish refines the answer, so Clarabel need not refine each of its own steps.
+QUICK = {"iterative_refinement_enable": False}
+# Shorter steps are several times slower, but keep it from stalling on the exponential cones.
+_CAUTIOUS = {
     "max_step_fraction": 0.8,
     "min_switch_step_length": 1e-3,
     "min_terminate_step_length": 1e-6,
@@ -32,13 +34,23 @@ def solver_name(solver: Any) -> str:
     return name
 
 
-def run(problem: Any, solver: Any, *, cautious: bool = True, tight: bool = False) -> Outcome:
+def run(problem: Any, solver: Any, *, tight: bool = False) -> Outcome:
     """Solve a CVXPY problem. A failure is a status here, since the polish may yet succeed."""
-    name, options = solver_name(solver), dict[str, Any]()
-    if name == "CLARABEL":
-        options = (CAUTIOUS if cautious else {}) | (_TIGHT if tight else {})
-    elif name == "SCS":
-        options = {"eps": 1e-9 if tight else 1e-6, "max_iters": 100_000 if tight else 10_000}
+    name = solver_name(solver)
+    if name == "SCS":
+        return _attempt(
+            problem,
+            name,
+            {"eps": 1e-9 if tight else 1e-6, "max_iters": 100_000 if tight else 10_000},
+        )
+    if name != "CLARABEL":
+        return _attempt(problem, name, {})
+    if not tight and (outcome := _attempt(problem, name, QUICK)).value is not None:
+        return outcome
+    return _attempt(problem, name, _CAUTIOUS | (_TIGHT if tight else {}))
+
+
+def _attempt(problem: Any, name: str, options: dict[str, Any]) -> Outcome:
     try:
         with warnings.catch_warnings():
             # The status is passed on, and the certificate measures the inaccuracy warned of.
@@ -47,7 +59,7 @@ def run(problem: Any, solver: Any, *, cautious: bool = True, tight: bool = False
             problem.solve(solver=name, warm_start=False, canon_backend="SCIPY", **options)
     except cp.SolverError as error:
         if "cannot solve" in str(error):
-            raise ModelError(f"solver is {solver!r}, which has no exponential cone") from error
+            raise ModelError(f"solver is {name!r}, which has no exponential cone") from error
         return Outcome(name, "solver_error", None)
     # Problem.value re-evaluates rel_entr at slightly negative entries, and can be infinite.
     solved = problem.status in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE)

@@ -48,7 +48,11 @@ def equation_12(cells: "Cells") -> Form:
     if market.discount == 1 and not cells.holding:
         last = np.flatnonzero(cells.round == len(tree) - 1)
         log_p_odds = cells.along_paths(cells.log_q)[last]  # log P_odds(x^T‖y^T)
-        return Form(p, signals[last] @ relative_entropy(p[last], log_p_odds), causal, weight)
+        typical = float(len(market.outcomes)) ** -len(tree)
+        divergence = signals[last] @ relative_entropy(
+            p[last], log_p_odds - np.log(typical), typical
+        )
+        return Form(p, divergence, causal, weight)
     # With a discount or cash, the same divergence is summed round by round (the chain rule).
     reference, limits = cells.reference(before)
     return Form(p, weight @ relative_entropy(p, cells.log_q, reference), causal + limits, weight)
@@ -64,7 +68,7 @@ def occupancy(cells: "Cells") -> Form:
     return Form(mass, divergence, balance + limits, np.ones(cells.count))
 
 
-def relative_entropy(p: Any, log_q: Array, reference: Any = 1.0) -> Any:
+def relative_entropy(p: Any, log_q: Array, reference: Any) -> Any:
     """Give rel_entr(p, q * reference), with q outside the cone.
 
     Long odds make q as small as 1e-24, and inside the cone that costs a solver every digit.
@@ -138,8 +142,8 @@ class Knowledge:
         size = abs(moments).max(axis=1).toarray().ravel() if moments.shape[0] else np.zeros(0)
         self.size = np.where(size > 0, size, 1.0)
         plain = np.ones(len(size), dtype=bool)
-        for rows, _ in region.balls:
-            plain[rows], self.size[rows] = False, self.size[rows].max()
+        for ball, _ in region.balls:
+            plain[ball], self.size[ball] = False, self.size[ball].max()
         scaled = (sparse.diags_array(1 / self.size) @ moments).tocsr() if len(size) else moments
         lower, upper = region.lower / self.size, region.upper / self.size
         self.linear: list[tuple[Array, float, Any]] = []

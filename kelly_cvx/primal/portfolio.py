@@ -34,7 +34,7 @@ class Portfolios(NamedTuple):
     """How far an asset's row slackens for a fall in its stake."""
 
     def response(self, weights: Array, change: Array) -> Array:
-        """Sum vᵀ dr over the nodes, for changes v in worth of shape (nodes, outcomes, directions)."""
+        """Sum vᵀ dr over the nodes, for changes v in worth, as (nodes, outcomes, directions)."""
         moved = _solve(self.payoffs, self.give, self.stiffness, self.give[..., None] * change, 0.0)
         left = change - self.payoffs @ moved
         return gram(weights[:, None] * self.give, left) + gram(

@@ -54,7 +54,7 @@ class ConicProgram:
 
     def solve(self, solver: Any, tol: float) -> tuple[Answer, Stats]:
         """Solve, and polish from the solver's multipliers."""
-        outcome = conic.run(self.problem, solver, cautious=self.name == "primal")
+        outcome = conic.run(self.problem, solver)
         start = None if outcome.value is None else self.knowledge.theta()
         answer = maximise(self.cells.polish, self.instance, tol, start)
         return answer, self._stats(outcome, polished=True)

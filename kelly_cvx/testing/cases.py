@@ -1,5 +1,6 @@
 """The curated decision processes of the conformance suite."""
 
+import copy
 import math
 import zlib
 from collections.abc import Iterable
@@ -131,10 +132,7 @@ def get_case(name: str, task: str = "policy") -> Case:
     choice(task, "task", TASKS)
     if name == "infeasible" and task != "fit":
         raise ModelError("only the task 'fit' has an infeasible case")
-    case = solved(name, task).case
-    return replace(
-        case, **{k: v.copy() for k, v in vars(case).items() if isinstance(v, np.ndarray)}
-    )
+    return copy.deepcopy(solved(name, task).case)
 
 
 @cache

@@ -1,11 +1,13 @@
 """Compare anybody's bets with the oracle's."""
 
+import contextlib
 import math
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from kelly_cvx.audit.certificate import guaranteed
 from kelly_cvx.errors import ConvergenceError, ModelError, TooLargeError
 from kelly_cvx.methods.choice import CONIC, conic_instance, select, tolerance
 from kelly_cvx.methods.solve import solve
@@ -14,7 +16,7 @@ from kelly_cvx.model import layouts
 from kelly_cvx.model.base import Array, Quantity, choice, instance_of
 from kelly_cvx.model.display import Printable, Sheet, listing
 from kelly_cvx.model.flow import Field, Flow, each, has_margin
-from kelly_cvx.model.problem import Problem
+from kelly_cvx.model.problem import Instance, Problem
 from kelly_cvx.model.quantity import HOLDINGS, LAW
 from kelly_cvx.model.solution import Solution
 from kelly_cvx.model.strategy import Strategy, from_stakes
@@ -25,6 +27,7 @@ from kelly_cvx.testing.faults import CAUSES
 TOLERANCE = 1e-4
 """The default limit on the error in a bet. A correct single-precision solver meets it."""
 _QUICK_CELLS = {"primal": 25_000, "occupancy": 25_000}  # what each form solves in a few seconds
+_QUICK_WORK = 1e8  # cells times components squared, for the worst case of the candidate
 _ROUNDING = 1e-6
 _SOME_MASS = 1e-6
 
@@ -47,7 +50,7 @@ class Report(Printable):
         range of the statistic. Empty where cash matters, since the bets are then no law.
     growth_given_up : float
         The best worst-case growth less that of these bets, in nats; per round for a long-run
-        rate. NaN if it could not be certified.
+        rate. Where that linear program is too large, an upper bound. NaN for malformed bets.
     ruin : bool
         Whether an allowed law can reach an outcome on which these bets lose everything.
     reference : str
@@ -86,7 +89,8 @@ class Report(Printable):
         notes = [f"{name}: {CAUSES[name]}" for name in self.diagnosis]
         if self.ruin:
             notes.append(
-                "Risk of ruin: a law that meets the constraints can reach an outcome with no stake on it."
+                "Risk of ruin: a law that meets the constraints can reach an outcome with no "
+                "stake on it."
             )
         return Sheet("Check passed" if self.ok else "Check FAILED", facts, notes=notes)
 
@@ -150,10 +154,11 @@ def check(
     error = math.inf if "overflow" in faults else float(errors[layer].max())
     where = flow.describe(layer, int(node)) | {"x": market.outcomes[x]}
 
-    residuals, given_up = (), math.nan
+    residuals: tuple[float, ...] = ()
+    given_up = math.nan
     if not faults:
         residuals = () if cash else _residuals(problem, flow, found)
-        given_up = _given_up(best, strategy)
+        given_up = _given_up(best, strategy, flow)
         faults = _diagnosis(best, strategy, error, tol, cash=cash) if error > tol else ()
     return Report(
         not faults, error, where, residuals, given_up, given_up == math.inf, reference, faults, tol
@@ -235,12 +240,17 @@ def _residuals(problem: Problem, flow: Flow, law: Field) -> tuple[float, ...]:
     return tuple(float(miss[rows].max()) for rows in problem._rows)
 
 
-def _given_up(best: Solution, strategy: Strategy) -> float:
-    try:
-        worst = worst_case(best.problem, strategy, tol=1e-7)
-    except (ConvergenceError, TooLargeError):
-        return math.nan
-    return max(best.certificate.lower - worst.certificate.lower, 0.0)
+def _given_up(best: Solution, strategy: Strategy, flow: Flow) -> float:
+    """Bound the bets' worst case at the best multipliers, and solve for it if that leaves a gap."""
+    problem, at_best, lower = best.problem, best.V._function, -math.inf
+    if not at_best.instance.proofs:
+        lower = guaranteed(Instance.on(problem, flow), strategy._log_payouts(flow), at_best.theta)
+    loose = best.certificate.lower - lower > 1e-9 * problem.market._weight
+    if lower == -math.inf or (loose and flow.cells * problem._features.size**2 <= _QUICK_WORK):
+        with contextlib.suppress(ConvergenceError, TooLargeError):
+            lower = max(lower, worst_case(problem, strategy, tol=1e-7).certificate.lower)
+            return max(best.certificate.lower - lower, 0.0)
+    return max(best.certificate.lower - lower, 0.0) if lower > -math.inf else math.nan
 
 
 def _diagnosis(
@@ -261,6 +271,6 @@ def _diagnosis(
         # A solver that ran towards the boundary has all but left the unusable cells too.
         process = replace(process, log_prior=np.array(values.instance.log_q).swapaxes(1, 2))
     output, right = (np.array(_as_law(s, flow)).swapaxes(1, 2) for s in (strategy, best.strategy))
-    counted = np.array(_counted(best, flow, cash=cash)).any(axis=1)[..., None]
+    counted = np.array(_counted(best, flow, cash=cash)).max(axis=1)[..., None]
     evidence = Evidence.of(process, output, counted, error, tol)
     return evidence.at_fitted_reward(values.theta, right, cash=cash)

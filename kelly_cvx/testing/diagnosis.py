@@ -72,7 +72,7 @@ class Evidence:
     def of(
         cls, process: Process, output: Array, counted: Array, error: float, tol: float
     ) -> "Evidence":
-        """A variant must explain the error, so it has to come far closer than the truth does."""
+        """Hold variants to the tolerance, and to coming far closer than the truth does."""
         return cls(process, output, np.broadcast_to(counted, output.shape), min(tol, error / 10))
 
     def matches(self, predicted: Array, variant: Variant = _RIGHT) -> bool:
@@ -106,7 +106,7 @@ class Evidence:
         )
 
     def at_fitted_reward(self, theta: Array, right: Array, *, cash: bool) -> tuple[str, ...]:
-        """Diagnose a policy whose multipliers the solver chose, given the best ones and their policy."""
+        """Diagnose a policy at multipliers the solver chose, given the best ones and theirs."""
         process, counted = self.process, self.counted
         rows = np.concatenate([right, self.output], axis=2)[counted[..., 0]]
         freedom = (np.unique(rows.round(4), axis=0)[:, : right.shape[2]] > 0).sum(axis=1) - 1

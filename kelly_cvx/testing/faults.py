@@ -10,28 +10,57 @@ from kelly_cvx.model.base import Array
 
 CAUSES = MappingProxyType(
     {
-        "noncausal": "The backup takes log E exp(V) where E[V] belongs, as if the bettor could choose the next state.",
+        "noncausal": (
+            "The backup takes log E exp(V) where E[V] belongs, as if the bettor could choose the "
+            "next state."
+        ),
         "hard-max": "A maximum over actions stands where the log-sum-exp belongs.",
-        "horizon": "A pass runs one round too many or too few; T actions visit T rewarded states, not T + 1.",
-        "reward-timing": "The reward is read at the next state, not this one; with state-only rewards that equals one round too many.",
-        "stationary": "One policy serves all rounds, though the right one changes as the end nears.",
-        "discount": "The discount is dropped or misplaced: it multiplies E[V] alone, and weighs round t of the counts by discount**t.",
-        "prior-ignored": "The backup leaves out the prior (1/odds), and so treats all actions alike.",
+        "horizon": (
+            "A pass runs one round too many or too few; T actions visit T rewarded states, not T "
+            "+ 1."
+        ),
+        "reward-timing": (
+            "The reward is read at the next state, not this one; with state-only rewards that "
+            "equals one round too many."
+        ),
+        "stationary": (
+            "One policy serves all rounds, though the right one changes as the end nears."
+        ),
+        "discount": (
+            "The discount is dropped or misplaced: it multiplies E[V] alone, and weighs round t "
+            "of the counts by discount**t."
+        ),
+        "prior-ignored": (
+            "The backup leaves out the prior (1/odds), and so treats all actions alike."
+        ),
         "mask-ignored": "Actions that are not allowed get probability.",
-        "cash-ignored": "Everything is staked, as in the paper, though the book has a margin and cash is allowed.",
+        "cash-ignored": (
+            "Everything is staked, as in the paper, though the book has a margin and cash is "
+            "allowed."
+        ),
         "sign": "The reward is taken for a cost, or the fit steps the wrong way.",
         "axes": "The transitions are transposed: transitions[s, a, s'] goes from s to s'.",
         "count-scale": "A mean over the rounds stands where their sum belongs, or the reverse.",
-        "overflow": "The output is not finite, or has rows of zeros, usually because exp is taken without first subtracting the maximum.",
-        "unconverged": "The backward pass is right but its multipliers are not the best, usually because the fit stopped early.",
-        "negative": "Some entries are below zero, usually because logarithms or advantages were returned.",
-        "unnormalised": "Some rows do not sum to one, usually because the wrong axis was normalised.",
+        "overflow": (
+            "The output is not finite, or has rows of zeros, usually because exp is taken "
+            "without first subtracting the maximum."
+        ),
+        "unconverged": (
+            "The backward pass is right but its multipliers are not the best, usually because "
+            "the fit stopped early."
+        ),
+        "negative": (
+            "Some entries are below zero, usually because logarithms or advantages were returned."
+        ),
+        "unnormalised": (
+            "Some rows do not sum to one, usually because the wrong axis was normalised."
+        ),
         "shape": "The output does not have the shape that the task asks for.",
         "exception": "The solver raised an exception.",
         "infeasible": "The solver returned a policy for targets that no policy can meet.",
         "unknown": "The answer is wrong, and matches no known fault.",
     }
-)  # fmt: skip
+)
 """For each name in a diagnosis, a sentence on its usual cause."""
 
 _ENDLESS = 150  # further rounds after which a policy is taken to have stopped changing

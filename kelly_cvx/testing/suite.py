@@ -86,7 +86,7 @@ class SuiteReport(Printable):
 
     @property
     def diagnosis(self) -> tuple[str, ...]:
-        """The fewest faults that explain the failures. Names that the cases cannot tell apart all appear."""
+        """The fewest faults that explain the failures, with any that the cases cannot rule out."""
         left = [set(result.diagnosis) for result in self.failures]
         if left and left[0].isdisjoint(_VAGUE):
             # A named fault can derail a fit so far on other cases that nothing matches there.

@@ -1,4 +1,4 @@
-"""Print the benchmark tables: python -m tests.benchmarks [--seed N] [SECTION...]
+"""Print the benchmark tables.
 
 Each figure comes from a process of its own, run alone: the best time of up to five calls, the
 residual a round, and the process's peak memory. A peer that is not installed is left out.
@@ -26,7 +26,8 @@ def header(*cells):
 
 
 def ratio(theirs, mine):
-    return f"{'over ' * theirs.capped}{theirs.seconds / mine.seconds:.{2 if theirs.seconds < 10 * mine.seconds else 0}f}×"
+    times = theirs.seconds / mine.seconds
+    return f"{'over ' * theirs.capped}{times:.{2 if times < 10 else 0}f}×"
 
 
 def decision_processes(seed):

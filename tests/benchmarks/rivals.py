@@ -117,7 +117,7 @@ def tables_in_cvxpy(work):
     """Equation 12, vectorised, at the solver options that kelly_cvx uses, without a polish."""
     import cvxpy as cp
 
-    from kelly_cvx.primal.conic import CAUTIOUS
+    from kelly_cvx.primal.conic import QUICK
 
     def solve():
         (states, actions), table, rows = work.shape, np.ones(1), []
@@ -131,7 +131,7 @@ def tables_in_cvxpy(work):
         weights, sums = _signal_weights(work)
         counts = (weights * sums.T) @ table
         objective = cp.Minimize(weights @ cp.rel_entr(table, float(actions) ** -work.horizon))
-        cp.Problem(objective, [*rows, counts == work.targets]).solve("CLARABEL", **CAUTIOUS)
+        cp.Problem(objective, [*rows, counts == work.targets]).solve("CLARABEL", **QUICK)
         return np.abs(counts.value - work.targets).max() / work.horizon
 
     return solve

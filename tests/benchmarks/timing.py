@@ -4,6 +4,7 @@ import multiprocessing
 import resource
 import sys
 import time
+import warnings
 from typing import NamedTuple
 
 
@@ -22,6 +23,7 @@ class Figure(NamedTuple):
 
 
 def _measure_here(pipe, prepare, arguments):
+    warnings.simplefilter("ignore")  # the table shows what the rivals warn of
     call, times = prepare(*arguments), []
     pipe.send("ready")
     while len(times) < 5 and sum(times) < 3:

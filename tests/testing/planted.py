@@ -1,4 +1,4 @@
-"""A small maximum causal entropy solver, with a switch for each fault. It shares no package code."""
+"""A small maximum causal entropy solver, with a switch for each fault and no package code."""
 
 import numpy as np
 from scipy.optimize import least_squares

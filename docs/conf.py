@@ -1,0 +1,28 @@
+"""Sphinx configuration. Every page with code is a notebook that runs when the docs build."""
+
+import kelly_cvx
+
+project = "kelly_cvx"
+copyright = "2027, the kelly_cvx authors"
+release = kelly_cvx.__version__
+
+extensions = ["myst_nb", "numpydoc", "sphinx.ext.autodoc"]
+exclude_patterns = ["_build", "jupyter_execute"]
+myst_enable_extensions = ["dollarmath"]
+myst_heading_anchors = 2
+nb_execution_mode = "force"
+nb_execution_raise_on_error = True
+nb_execution_timeout = 300
+nb_output_stderr = "error"
+nb_merge_streams = True
+
+autodoc_typehints = "none"
+autodoc_member_order = "bysource"
+numpydoc_show_class_members = False
+numpydoc_class_members_toctree = False
+
+html_theme = "pydata_sphinx_theme"
+html_title = "kelly_cvx"
+html_show_sourcelink = False
+html_sidebars = {"*": []}
+html_theme_options = {"header_links_before_dropdown": 6, "navbar_align": "left"}

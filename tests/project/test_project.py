@@ -1,0 +1,63 @@
+"""The README, the examples and the import all do what they say."""
+
+import doctest
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+
+from tests.data.books import season
+
+ROOT = Path(__file__).parents[2]
+
+
+def run(*arguments):
+    command = [sys.executable, "-W", "error", *map(str, arguments)]
+    return subprocess.run(
+        command, capture_output=True, text=True, encoding="utf-8", cwd=ROOT, check=False
+    )
+
+
+def test_the_readme_shows_its_real_output():
+    blocks = re.findall(
+        r"```pycon\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"), re.DOTALL
+    )
+    test = doctest.DocTestParser().get_doctest("\n".join(blocks), {}, "README", None, 0)
+    failed, attempted = doctest.DocTestRunner().run(test)
+    assert attempted > 5
+    assert not failed
+
+
+def test_importing_and_a_dual_solve_load_nothing_heavy():
+    code = (
+        "import sys, kelly_cvx as kc; kc.solve(kc.catalog.get('die').problem); print(*sys.modules)"
+    )
+    loaded = set(run("-c", code).stdout.split())
+    assert "kelly_cvx" in loaded
+    assert not loaded & {"cvxpy", "pandas", "matplotlib", "pytest"}
+
+
+def test_the_seattle_example():
+    printed = run("examples/seattle_rain.py")
+    assert printed.returncode == 0, printed.stderr
+    table = {
+        line[:14].strip(): list(map(float, line[14:].split()))
+        for line in printed.stdout.splitlines()[-4:]
+    }
+    assert table["robust"][0] >= 0 > table["half Kelly"][0] > table["plug-in Kelly"][0]
+    assert round(table["plug-in Kelly"][1], 1) == 8.6
+
+
+def test_the_football_example(tmp_path):
+    frame = season(150)[0].rename(
+        columns={"home": "B365H", "draw": "B365D", "away": "B365A", "result": "FTR"}
+    )
+    frame["Date"] = (pd.Timestamp("2020-08-01") + pd.to_timedelta(frame.day, unit="D")).dt.strftime(
+        "%d/%m/%y"
+    )
+    frame.to_csv(tmp_path / "league.csv", index=False, encoding="utf-8-sig")
+    assert "No bet" in run("examples/football.py", tmp_path / "league.csv").stdout
+    frame.to_csv(tmp_path / "league.csv", index=False, sep=";")
+    assert "comma-separated" in run("examples/football.py", tmp_path / "league.csv").stderr
