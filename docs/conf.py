@@ -15,6 +15,8 @@ nb_execution_raise_on_error = True
 nb_execution_timeout = 300
 nb_output_stderr = "error"
 nb_merge_streams = True
+nb_code_prompt_show = "Show the answer"
+nb_code_prompt_hide = "Hide the answer"
 
 autodoc_typehints = "none"
 autodoc_member_order = "bysource"
@@ -24,5 +26,7 @@ numpydoc_class_members_toctree = False
 html_theme = "pydata_sphinx_theme"
 html_title = "kelly_cvx"
 html_show_sourcelink = False
-html_sidebars = {"*": []}
+html_sidebars = {"**": []}
+html_static_path = ["_static"]
+html_css_files = ["wrap.css"]
 html_theme_options = {"header_links_before_dropdown": 6, "navbar_align": "left"}

@@ -1,13 +1,13 @@
 """Turn observed sequences into constraints, and into dynamics."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from kelly_cvx.data import bounds
+from kelly_cvx.data import bounds, sequences
 from kelly_cvx.errors import ModelError, TooLargeError
 from kelly_cvx.model import statistics
 from kelly_cvx.model.axes import Labels
@@ -79,8 +79,8 @@ def estimate(
         outcomes if "x_prev" in names else 1,
         len(axes.signals) if "y" in names else 1,
     )
-    rounds = _rounds(axes.outcomes, axes.signals, xs, ys, previous)
-    counts = _count(rounds, ["x", *names]).reshape(outcomes, -1)
+    rounds = sequences.rounds(axes.outcomes, axes.signals, xs, ys, previous)
+    counts = sequences.count(rounds, ["x", *names]).reshape(outcomes, -1)
     if not counts.any():
         raise ModelError("xs has no round with a known x_prev: give previous=, or longer sequences")
     possible = _possible(market, shape, counts)
@@ -159,8 +159,9 @@ def estimate_dynamics(
     extra = floats(pseudocount, "pseudocount")
     if extra.ndim or not 0 <= extra < np.inf:
         raise ModelError(f"pseudocount must be a number of at least 0, not {pseudocount!r}")
-    counts = _count(
-        _rounds(Labels(outcomes, "outcomes"), Labels(signals, "signals"), xs, ys, None), names
+    counts = sequences.count(
+        sequences.rounds(Labels(outcomes, "outcomes"), Labels(signals, "signals"), xs, ys, None),
+        names,
     )
     if not counts.any():
         raise ModelError("xs and ys hold no transition: each sequence needs more rounds")
@@ -177,65 +178,6 @@ def _axis_names(text: Any, argument: str, available: tuple[str, ...]) -> list[st
             f"{argument} is {text!r}: give distinct names from {' '.join(available)!r}"
         )
     return sorted(names, key=available.index)
-
-
-def _rounds(
-    outcomes: Labels, signals: Labels, xs: Any, ys: Any, previous: Any
-) -> dict[str, tuple[Array, int]]:
-    """Give each axis's position in every observed round, -1 where unknown, and its length."""
-    x, lengths = _sequences(xs, outcomes, "xs")
-    if ys is None and len(signals) > 1:
-        raise ModelError("ys is needed: give the signal of each observed round")
-    y, others = (np.zeros_like(x), lengths) if ys is None else _sequences(ys, signals, "ys")
-    if lengths != others:
-        raise ModelError(
-            f"xs and ys must pair up, but their lengths are {lengths!r:.60} and {others!r:.60}"
-        )
-    ends = np.cumsum([length for length in lengths if length])
-    x_prev, y_next = np.roll(x, 1), np.roll(y, -1)
-    x_prev[ends % len(x)] = -1 if previous is None else outcomes.index(previous, "previous")
-    y_next[ends - 1] = -1
-    sizes = len(outcomes), len(signals)
-    return {
-        "x": (x, sizes[0]),
-        "x_prev": (x_prev, sizes[0]),
-        "y": (y, sizes[1]),
-        "y_next": (y_next, sizes[1]),
-    }
-
-
-def _sequences(data: Any, labels: Labels, argument: str) -> tuple[Array, list[int]]:
-    if (
-        not isinstance(data, Iterable)
-        or isinstance(data, Mapping | set)
-        or hasattr(data, "columns")
-    ):
-        raise ModelError(f"{argument} must be a sequence of labels, or a list of such sequences")
-    items = data.tolist() if hasattr(data, "tolist") else list(data)
-    if not items:
-        raise ModelError(f"{argument} is empty")
-    if items[0] in labels or isinstance(items[0], str) or not isinstance(items[0], Iterable):
-        return labels.indices(items, argument), [len(items)]
-    parts = [_sequences_part(item, labels, f"{argument}[{i}]") for i, item in enumerate(items)]
-    if not any(map(len, parts)):
-        raise ModelError(f"{argument} is empty")
-    return np.concatenate(parts), list(map(len, parts))
-
-
-def _sequences_part(item: Any, labels: Labels, argument: str) -> Array:
-    if not isinstance(item, Iterable):
-        raise ModelError(f"{argument} is {item!r}, where the others are sequences")
-    return labels.indices(item, argument)
-
-
-def _count(rounds: dict[str, tuple[Array, int]], names: list[str]) -> Array:
-    index, shape = (
-        np.array([rounds[name][0] for name in names]),
-        [rounds[name][1] for name in names],
-    )
-    check_entries(math.prod(shape), "the table of counts")
-    cells = np.ravel_multi_index(tuple(index[:, (index >= 0).all(axis=0)]), shape)
-    return np.bincount(cells, minlength=math.prod(shape)).reshape(shape)
 
 
 def _possible(market: Market, shape: tuple[int, ...], counts: Array) -> Array:

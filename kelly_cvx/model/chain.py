@@ -12,7 +12,8 @@ import numpy as np
 from scipy import sparse
 
 from kelly_cvx.model.base import Array
-from kelly_cvx.model.flow import Field, Flow, Mass, Repeated, Step, over_nodes, rounds_weight
+from kelly_cvx.model.flow import Field, Flow, Mass, Repeated, rounds_weight
+from kelly_cvx.model.step import Step, over_nodes
 from kelly_cvx.model.values import Needs, Values, fastest
 
 if TYPE_CHECKING:

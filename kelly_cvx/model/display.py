@@ -60,13 +60,17 @@ class Sheet:
             return f"<tr>{''.join(f'{opening}{html.escape(c)}</{tag}>' for c in cells)}</tr>"
 
         facts, table = self._tables()
-        parts = [f"<strong>{html.escape(self.title)}</strong>"]
-        if facts:
-            parts.append(f"<table>{''.join(map(row, facts))}</table>")
-        if table:
-            parts.append(f"<table>{row(table[0], 'th')}{''.join(map(row, table[1:]))}</table>")
-        parts += [f"<p>{html.escape(note)}</p>" for note in self.notes]
-        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+        bodies = [
+            list(map(row, facts)),
+            [*(row(cells, "th") for cells in table[:1]), *map(row, table[1:])],
+        ]
+        parts = [
+            f"<strong>{html.escape(self.title)}</strong>",
+            *(f'<table style="margin:0.3em 0">{"".join(body)}</table>' for body in bodies if body),
+            *(f'<p style="margin:0.3em 0.6em">{html.escape(note)}</p>' for note in self.notes),
+        ]
+        style = "border-left:2px solid #999;padding-left:0.6em"
+        return f'<div class="tex2jax_ignore mathjax_ignore" style="{style}">{"".join(parts)}</div>'
 
 
 class Printable:

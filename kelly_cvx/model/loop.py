@@ -15,8 +15,9 @@ from scipy.sparse.csgraph import connected_components
 from kelly_cvx.errors import ModelError
 from kelly_cvx.model.base import Array
 from kelly_cvx.model.chain import Chain
-from kelly_cvx.model.flow import Backup, Field, Mass, Sweep, closure, each
+from kelly_cvx.model.flow import Backup, Field, Mass, Sweep, each
 from kelly_cvx.model.linear import solver
+from kelly_cvx.model.step import closure
 from kelly_cvx.model.values import Needs
 
 if TYPE_CHECKING:

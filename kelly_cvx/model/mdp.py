@@ -56,6 +56,8 @@ def _transitions(transitions: Any) -> tuple[Any, list[str], int, int]:
             )
         if given[0] == "x":
             matrix = matrix[np.arange(actions * states).reshape(actions, states).T.ravel()]
+        if actions * states**2 <= 10_000:  # too small to repay the overhead of sparse arithmetic
+            return matrix.toarray().reshape(states, actions, states), axes, states, actions
         return matrix, axes, states, actions
     array = floats(array, "transitions")
     axes = ["t", *axes] if "t" in given else axes

@@ -115,7 +115,9 @@ class Statistic(Comparable):
         if not isinstance(other, Statistic):
             number = self._number(other)
             name = f"{self.name} + {_brief(number)}" if number.any() else self.name
-            return replace(self, name=name, constant=self.constant + number)
+            return Statistic(
+                self.market, name.replace("+ -", "- "), self.terms, self.constant + number
+            )
         if other.market._identity != self.market._identity:
             raise ModelError(f"{self.name} and {other.name} belong to different markets")
         if other.size != self.size:
@@ -143,7 +145,7 @@ class Statistic(Comparable):
         )
 
     def __rsub__(self, other: Any) -> "Statistic":
-        return -self + other
+        return (-self).__add__(other)
 
     def __truediv__(self, other: Any) -> "Statistic":
         divisor = self._number(other)

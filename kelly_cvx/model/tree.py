@@ -9,8 +9,9 @@ from scipy import sparse
 
 from kelly_cvx.errors import ModelError
 from kelly_cvx.model.base import Array
-from kelly_cvx.model.flow import Field, Flow, Mass, Step
+from kelly_cvx.model.flow import Field, Flow, Mass
 from kelly_cvx.model.histories import Histories
+from kelly_cvx.model.step import Step
 from kelly_cvx.model.values import Needs, Values, at, check_entries
 
 if TYPE_CHECKING:

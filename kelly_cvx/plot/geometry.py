@@ -12,7 +12,7 @@ from kelly_cvx.model.display import text
 from kelly_cvx.model.problem import Problem
 from kelly_cvx.model.solution import Solution
 from kelly_cvx.model.strategy import Strategy
-from kelly_cvx.plot.style import BLUE, GREEN, GREY, LITERAL, ORANGE, canvas, finish
+from kelly_cvx.plot.style import BESIDE, BLUE, GREEN, GREY, LITERAL, ORANGE, canvas, finish
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -54,11 +54,11 @@ def tree(strategy: Strategy | Solution, *, ax: "Axes | None" = None) -> "Axes":
         for x, height, later in heights:
             stake = stakes[t][x, node]
             axes.plot([t, t + 0.5], [here, height], color=BLUE, linewidth=0.3 + 5 * stake)
-            label = f"{text(market.outcomes[x]):.14} {stake:.0%}"
+            label = f"{text(market.outcomes[x]):.14}: {stake:.0%}"
             axes.text(t + 0.5, height, label, bbox=box | {"edgecolor": BLUE}, **style)
             for following in later:
                 axes.plot([t + 0.5, t + 1], [height, following], ":", color=GREY, linewidth=1)
-        shown = [f"{text(market.signals[flow.levels[t].signal[node]]):.14}"] * (
+        shown = [f"y = {text(market.signals[flow.levels[t].signal[node]]):.14}"] * (
             len(market.signals) > 1
         )
         shown += [f"cash {cash[t][node]:.0%}"] * bool(cash[t][node])
@@ -132,6 +132,6 @@ def simplex(problem: Problem, *, ax: "Axes | None" = None) -> "Axes":
         axes.plot(*worst @ _CORNERS, "o", color=ORANGE)[0]: "worst case",
         axes.plot([], [], ":", color=GREY)[0]: "equal divergence",
     }
-    axes.set(aspect="equal", xlim=(-0.15, 1.2), ylim=(-0.1, 0.97))
+    axes.set(aspect="equal", xlim=(-0.15, 1.0), ylim=(-0.1, 0.97))
     axes.set_axis_off()
-    return finish(axes, "", "", legend, loc="upper right")
+    return finish(axes, "", "", legend, **BESIDE)

@@ -14,7 +14,7 @@ from kelly_cvx.model.law import Law
 from kelly_cvx.model.market import Market
 from kelly_cvx.model.solution import Solution
 from kelly_cvx.model.strategy import Strategy
-from kelly_cvx.plot.style import MAX_LINES, canvas, finish, line
+from kelly_cvx.plot.style import BESIDE, MAX_LINES, canvas, finish, line
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -45,9 +45,7 @@ def bets(
     }
     axes.set_ylim(-0.02, 1.02)
     axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
-    return finish(
-        axes, "round", "stake (share of wealth)", legend, loc="center left", bbox_to_anchor=(1, 0.5)
-    )
+    return finish(axes, "round", "stake (share of wealth)", legend, **BESIDE)
 
 
 def wealth(
@@ -69,22 +67,17 @@ def wealth(
     seed, fans = np.random.default_rng(rng).integers(2**63), []
     for strategy in strategies.values():
         sampled = simulate(market, law, strategy, paths=paths, rng=seed, rounds=rounds).log_wealth
-        fans.append(
-            np.quantile(
-                np.pad(sampled, [(0, 0), (1, 0)]), [0.1, 0.5, 0.9], axis=0, method="inverted_cdf"
-            )
-        )
+        # Wealth moves on a lattice, so quantiles at every round would draw a saw.
+        played = np.unique(np.linspace(0, sampled.shape[1], 26).round().astype(int))
+        shown = np.pad(sampled[:, played[1:] - 1], [(0, 0), (1, 0)])
+        fans.append(np.quantile(shown, [0.1, 0.5, 0.9], axis=0, method="inverted_cdf"))
     axes, legend = canvas(ax), {}
     for i, (name, (low, median, high)) in enumerate(zip(strategies, fans, strict=True)):
-        axes.fill_between(
-            np.arange(len(low)), low, high, color=line(i)["color"], alpha=0.13, linewidth=0
-        )
-        axes.plot(np.transpose([low, high]), linewidth=0.5, **line(i))
-        legend[axes.plot(median, linewidth=2, **line(i))[0]] = name
+        axes.fill_between(played, low, high, color=line(i)["color"], alpha=0.1, linewidth=0)
+        axes.plot(played, np.transpose([low, high]), linewidth=0.7, **line(i))
+        legend[axes.plot(played, median, linewidth=2, **line(i))[0]] = name
     axes.axhline(0, color="black", linewidth=0.5)
-    return finish(
-        axes, "rounds played", "log wealth (nats): median, 10% to 90%", legend, loc="upper left"
-    )
+    return finish(axes, "rounds played", "log wealth (nats): median, 10% to 90%", legend, **BESIDE)
 
 
 def backtest(record: Backtest, *, ax: "Axes | None" = None) -> "Axes":

@@ -12,6 +12,8 @@ BLUE, ORANGE, GREEN, GREY = "#0072B2", "#D55E00", "#009E73", "#555555"
 _COLOURS = (BLUE, ORANGE, GREEN, GREY, "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _DASHES = ("-", "--", "-.", ":")
 MAX_LINES = len(_COLOURS)
+BESIDE: dict[str, Any] = {"loc": "center left", "bbox_to_anchor": (1, 0.5)}
+"""Puts a legend where it covers nothing."""
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 """Keeps a user's label from being read as TeX."""
 

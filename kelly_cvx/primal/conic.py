@@ -7,6 +7,7 @@ import cvxpy as cp
 
 from kelly_cvx.errors import ModelError
 
+_SOLVERS = ("CLARABEL", "SCS", "ECOS", "MOSEK")  # the first two come with the package
 # The polish refines the answer, so Clarabel need not refine each of its own steps.
 QUICK = {"iterative_refinement_enable": False}
 # Shorter steps are several times slower, but keep it from stalling on the exponential cones.
@@ -29,8 +30,11 @@ class Outcome(NamedTuple):
 def solver_name(solver: Any) -> str:
     """Check the name of a solver."""
     name = "CLARABEL" if solver is None else str(solver).upper()
-    if name not in ("CLARABEL", "SCS") and name not in cp.installed_solvers():
-        raise ModelError(f"solver is {solver!r}: use 'CLARABEL', 'SCS' or another that CVXPY has")
+    if name not in _SOLVERS[:2] and not (name in _SOLVERS and name in cp.installed_solvers()):
+        raise ModelError(
+            f"solver is {solver!r}: it must be installed and have the exponential cone, as "
+            f"{', '.join(_SOLVERS)} do"
+        )
     return name
 
 
@@ -57,9 +61,7 @@ def _attempt(problem: Any, name: str, options: dict[str, Any]) -> Outcome:
             warnings.filterwarnings("ignore", message="Solution may be inaccurate")
             warnings.filterwarnings("ignore", category=RuntimeWarning, module="cvxpy")
             problem.solve(solver=name, warm_start=False, canon_backend="SCIPY", **options)
-    except cp.SolverError as error:
-        if "cannot solve" in str(error):
-            raise ModelError(f"solver is {name!r}, which has no exponential cone") from error
+    except cp.SolverError:
         return Outcome(name, "solver_error", None)
     # Problem.value re-evaluates rel_entr at slightly negative entries, and can be infinite.
     solved = problem.status in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE)

@@ -13,14 +13,14 @@ from kelly_cvx.methods.choice import CONIC, conic_instance, select, tolerance
 from kelly_cvx.methods.solve import solve
 from kelly_cvx.methods.worst import worst_case
 from kelly_cvx.model import layouts
-from kelly_cvx.model.base import Array, Quantity, choice, instance_of
+from kelly_cvx.model.base import Quantity, choice, instance_of
 from kelly_cvx.model.display import Printable, Sheet, listing
 from kelly_cvx.model.flow import Field, Flow, each, has_margin
 from kelly_cvx.model.problem import Instance, Problem
-from kelly_cvx.model.quantity import HOLDINGS, LAW
 from kelly_cvx.model.solution import Solution
-from kelly_cvx.model.strategy import Strategy, from_stakes
-from kelly_cvx.model.values import Needs, at
+from kelly_cvx.model.strategy import Strategy
+from kelly_cvx.model.values import at
+from kelly_cvx.testing.candidate import ROUNDING, Candidate
 from kelly_cvx.testing.diagnosis import Evidence, as_process, malformed
 from kelly_cvx.testing.faults import CAUSES
 
@@ -28,7 +28,6 @@ TOLERANCE = 1e-4
 """The default limit on the error in a bet. A correct single-precision solver meets it."""
 _QUICK_CELLS = {"primal": 25_000, "occupancy": 25_000}  # what each form solves in a few seconds
 _QUICK_WORK = 1e8  # cells times components squared, for the worst case of the candidate
-_ROUNDING = 1e-6
 _SOME_MASS = 1e-6
 
 
@@ -129,7 +128,7 @@ def check(
     instance_of(problem, "problem", Problem)
     choice(reference, "reference", ("auto", *CONIC, "certificate"))
     market, tol = problem.market, tolerance(tol, TOLERANCE)
-    stakes = _Stakes(problem, candidate)
+    stakes = Candidate(problem, candidate)
     reference = _reference(problem) if reference == "auto" else reference
     best = solve(problem, reference if reference in CONIC else "auto")
     flow = next(market._layouts(stakes.needs | best.strategy._flow.needs))
@@ -138,7 +137,7 @@ def check(
 
     entries = np.hstack([layer[:, cells.any(axis=0)] for layer, cells in zip(given, counted)])
     sums = entries.sum(axis=0)
-    faults = malformed(entries, np.maximum(sums, 1) if market.cash else sums, max(tol, _ROUNDING))
+    faults = malformed(entries, np.maximum(sums, 1) if market.cash else sums, max(tol, ROUNDING))
     strategy = stakes.sound()
     if cash:
         found, right = (list(map(np.exp, s._log_payouts(flow))) for s in (strategy, best.strategy))
@@ -163,44 +162,6 @@ def check(
     return Report(
         not faults, error, where, residuals, given_up, given_up == math.inf, reference, faults, tol
     )
-
-
-class _Stakes:
-    """A candidate's stakes exactly as given, however malformed."""
-
-    def __init__(self, problem: Problem, candidate: Any) -> None:
-        self.market = market = problem.market
-        self.strategy = getattr(candidate, "strategy", candidate)
-        if isinstance(self.strategy, Strategy):
-            self.strategy._check_fits(market, "candidate")
-            self.needs: Needs = self.strategy._flow.needs | problem._needs
-        else:
-            self.values = market._read(
-                candidate, "candidate", LAW if market._payoffs is None else HOLDINGS
-            )
-            self.needs = self.values.needs | problem._needs
-
-    def on(self, flow: Flow) -> Field:
-        if isinstance(self.strategy, Strategy):
-            return each(np.exp, self.strategy._on(flow, self.strategy._log_stakes))
-        if self.market._payoffs is None:
-            return flow.field(self.values)
-        field, assets = flow.spread(self.values, self.values.matrix), len(self.market.assets)
-        return each(lambda a, nodes: np.broadcast_to(a[0].T, (assets, nodes)), field, flow.sizes)
-
-    def sound(self) -> Strategy:
-        """Give the nearest strategy: without rounding, and with a neutral bet for nonsense."""
-        if isinstance(self.strategy, Strategy) and self.strategy.market.cash <= self.market.cash:
-            return self.strategy
-
-        def mended(stakes: Array) -> Array:
-            stakes = np.where(np.isfinite(stakes), np.maximum(stakes, 0), 0.0)
-            stakes = np.where(stakes.any(axis=0) | self.market.cash, stakes, 1.0)
-            sums = stakes.sum(axis=0)
-            return np.asarray(stakes / np.where((sums < 1 - _ROUNDING) & self.market.cash, 1, sums))
-
-        flow = next(self.market._layouts(self.needs))
-        return from_stakes(flow, each(mended, self.on(flow)))
 
 
 def _reference(problem: Problem) -> str:

@@ -61,7 +61,7 @@ def peers(seed):
     ratios = []
     for name, work in decision_processes(seed):
         mine = measure(rivals.ours, work)
-        cap = min(max(15, 200 * mine.seconds), 75)
+        cap = min(max(40, 200 * mine.seconds), 90)
         theirs = [measure(getattr(rivals, peer), work, cap=cap) for peer in names]
         fastest = min(theirs, key=lambda figure: figure.seconds)
         ratios.append(fastest.seconds / mine.seconds)

@@ -185,3 +185,13 @@ def test_progress_shows_only_at_a_terminal(watched, monkeypatch, capsys):
     monkeypatch.setattr("sys.stderr.isatty", lambda: watched)
     kc.solve(forecast())
     assert ("solve" in capsys.readouterr().err) == watched
+
+
+def test_terminal_states_of_a_large_sparse_process():
+    market = ring(150, 3, terminal=[0, 7])
+    stays = market.prob(lambda y: y in (0, 7), at=2)
+    paths = kc.simulate(market, kc.solve(kc.Problem(market)).adversary, 1 / 2, paths=2000, rng=0)
+    ended = np.isin(paths.signals[:, 0], [0, 7])
+    assert ended.any()
+    assert (paths.signals[ended] == paths.signals[ended, :1]).all()
+    assert kc.solve(kc.Problem(market, stays >= 0)).moments[0] > 2 / 150

@@ -23,7 +23,7 @@ def drawn(function, *arguments, **options):
 
 
 def test_tree():
-    assert "_hidden 50%" in [
+    assert "_hidden: 50%" in [
         text.get_text() for text in drawn(kc.plot.tree, kc.solve(PROBLEM)).texts
     ]
     assert len(drawn(kc.plot.tree, kc.solve(forecast(2))).texts) == 3 + 6 + 18 + 36
