@@ -111,8 +111,9 @@ class Events(Immutable, Printable):
     ) -> "Events":
         """Read a DataFrame with one row a runner. Fields may differ in size.
 
-        A row with neither a price nor a place is a non-runner, and is left out. A whole event is
-        left out if a runner ran without a price, or if it has no single winner.
+        A non-runner, which has neither a price nor a place or has a code such as ``NR``, is left
+        out. A whole event is left out if
+        a runner ran without a price, or if it has no single winner.
 
         Parameters
         ----------
@@ -158,6 +159,11 @@ class Events(Immutable, Printable):
             _runner=named,
             _format=(odds_format, commission),
         )
+        if np.median(events.margins) < -0.2:
+            raise ModelError(
+                f"1/odds typically sum to only {1 + np.median(events.margins):.2f}, so runners are "
+                "missing. Every runner of an event needs its row, the losers too"
+            )
         if named is not None:
             events._require_distinct_runners(named)
         return events
@@ -209,11 +215,7 @@ class Events(Immutable, Printable):
             for v, n in zip(values, np.bincount(codes).tolist())
             if not isinstance(v, list | dict | set | np.ndarray)
         }
-        labels = cells.by_key(self.outcomes, "odds")
-        if self._runner is not None and column != self._runner:
-            runners = self._spelling(self._runner)
-            labels = {} if runners.numeric else runners.spellings
-        return cells.Spelling(counts, labels)
+        return cells.Spelling(counts, cells.by_key(self.outcomes, "odds"))
 
     def _require_distinct_runners(self, column: int) -> None:
         names = self._source.each(column, cells.key)
@@ -232,17 +234,22 @@ class Events(Immutable, Printable):
         if self._group is None:
             return np.arange(len(self)), np.arange(len(self))
 
-        def moment(cell: Any) -> Any:
+        def present(cell: Any) -> Any:
             if cells.is_blank(cell):
                 raise ValueError("every event needs its group")
             return cells.key(cell)
 
         rows, name = self._rows[:, 0], self._source.columns[self._group]
-        keys = self._source.each(self._group, moment, rows=rows)
-        order = np.arange(len(self))
-        # Dates, and text in ISO form, sort in order of time. Nothing else is known to.
-        if all(isinstance(key, str) and cells.ISO_DATE.match(key) for key in set(keys)):
+        keys, order = self._source.each(self._group, present, rows=rows), np.arange(len(self))
+        if any(isinstance(key, str) and cells.ISO_DATE.match(key) for key in set(keys)):
+            keys = self._source.each(self._group, cells.moment, "datetime64[us]", rows)
             order = np.argsort(keys, kind="stable")
+        elif (
+            all(isinstance(key, float) for key in keys)
+            and len(set(keys)) > 2
+            and (np.diff(keys) <= 0).all()
+        ):
+            raise ModelError(f"column {name!r} counts down, but rows must be oldest first")
         keys = keys[order]
         starts = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1]]))
         seen: set[Any] = set()

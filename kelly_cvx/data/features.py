@@ -9,7 +9,6 @@ import numpy as np
 
 from kelly_cvx.data import cells
 from kelly_cvx.data.events import Events
-from kelly_cvx.data.odds import decimal_odds
 from kelly_cvx.errors import ModelError
 from kelly_cvx.model.base import Array, floats, instance_of
 from kelly_cvx.model.quantity import call_on, parameters
@@ -83,10 +82,22 @@ class EventFeatures:
         self.values = self.evaluate(self.offers)
         self._refuse_twins()
 
+    def blanks(self) -> dict[str, int]:
+        """Count the events in which each column that a feature reads has a blank."""
+        offered, counts = np.isfinite(self.offers.odds), {}
+        for name, (codes, values) in self.offers.columns.items():
+            blank = np.array([value is None for value in values])
+            counts[name] = int((blank[codes] & offered).any(axis=1).sum())
+        return {name: count for name, count in counts.items() if count}
+
     def _column(self, events: Events, parameter: str, argument: str) -> tuple[Array, Array]:
         if parameter == "x" and events.outcomes:
             codes = np.broadcast_to(np.arange(len(events.outcomes)), events.odds.shape)
-            return codes, np.fromiter(events.outcomes, dtype=object)
+            labels = cells.by_key(events.outcomes, "odds")
+            self.spellings["x"] = spelling = cells.Spelling(
+                dict.fromkeys(events.outcomes, 1), labels
+            )
+            return codes, np.fromiter(map(spelling, events.outcomes), dtype=object)
         column = (
             events._runner
             if parameter == "x"
@@ -129,6 +140,9 @@ class EventFeatures:
             arguments.append((codes, values))
             _, first, combination = np.unique(combination * len(values) + codes, True, True)
         points = list(zip(*(values[codes[first]].tolist() for codes, values in arguments))) or [()]
+        # A blank says nothing, and is never passed on: NaN would count as true.
+        filled = np.array([all(value is not None for value in point) for point in points])
+        points = list(itertools.compress(points, filled))
         results = floats(
             call_on(self.functions[name], argument, reads, points), f"what {argument} returns"
         )
@@ -139,7 +153,9 @@ class EventFeatures:
             raise ModelError(
                 f"{argument} is {results[i]} at {dict(zip(reads, points[i]))}: it must be finite"
             )
-        return np.asarray(results[combination])
+        values = np.zeros(len(filled))
+        values[filled] = results
+        return np.asarray(values[combination])
 
     def _refuse_twins(self) -> None:
         for (i, a), (j, b) in itertools.combinations(enumerate(self.functions), 2):
@@ -154,60 +170,6 @@ class EventFeatures:
                     "see its last value: bind it with a default, as in lambda x, label=label: x "
                     "== label"
                 )
-
-    def offer(self, odds: Any, columns: Mapping[str, Any]) -> tuple[Offers, tuple[Any, ...]]:
-        """Read one new event as the past ones were read. Give it with its outcomes' labels."""
-        labelled = isinstance(odds, Mapping) or (
-            hasattr(odds, "iloc") and not odds.index.equals(odds.reset_index().index)
-        )
-        prices = np.atleast_1d(
-            decimal_odds([v for _, v in odds.items()] if labelled else odds, *self.format)
-        )
-        labels = tuple(odds.keys()) if labelled else self.outcomes or tuple(range(len(prices)))
-        if prices.ndim != 1 or len(prices) < 2 or len(prices) != len(self.outcomes or labels):
-            raise ModelError(
-                f"odds has shape {prices.shape}: give one price for each outcome "
-                f"{self.outcomes or ''}"
-            )
-        if self.outcomes:
-            positions = {key: i for i, key in enumerate(cells.by_key(labels, "odds"))}
-            if missing := [label for label in self.outcomes if cells.key(label) not in positions]:
-                raise ModelError(f"odds has no price for {missing[0]!r}: its labels are {labels}")
-            prices, labels = (
-                prices[[positions[cells.key(label)] for label in self.outcomes]],
-                self.outcomes,
-            )
-        given = {
-            cells.find_column(self.known, name, "bet"): value for name, value in columns.items()
-        }
-        places, read = np.arange(len(prices))[None], {}
-        for parameter in self.offers.columns:
-            if parameter == "x":
-                if not (labelled or self.outcomes):
-                    raise ModelError(
-                        "a feature reads x, so give odds as a mapping from each runner to its price"
-                    )
-                values: Any = labels
-            elif (column := cells.find_column(self.known, parameter, "bet")) in given:
-                values = given[column]
-            else:
-                raise ModelError(f"a feature reads {parameter}, so give {parameter}= with the odds")
-            read[parameter] = places, self._cleaned(parameter, values, len(prices))
-        return Offers(prices[None], read), labels
-
-    def _cleaned(self, parameter: str, values: Any, places: int) -> Array:
-        by_place = (np.ndim(values) == 1 and not self.outcomes) or parameter == "x"
-        values = list(values) if by_place else [values] * places
-        if len(values) != places:
-            raise ModelError(f"{parameter} has {len(values)} values for {places} runners")
-        try:
-            return np.fromiter(
-                map(self.spellings.get(parameter, lambda x: x), values), dtype=object
-            )
-        except ValueError as error:
-            raise ModelError(
-                f"{parameter} is {values if by_place else values[0]!r}: {error}"
-            ) from None
 
 
 def _recipe(function: Any) -> tuple[int, ...]:

@@ -32,7 +32,12 @@ class Source:
             codes, values = series.factorize(use_na_sentinel=False)
         except TypeError:  # lists and the like, which cannot be hashed
             codes, values = np.arange(len(series)), series
-        return codes, values.tolist()
+        single = (
+            str(series.dtype).lower() == "float32"
+        )  # keep the type, which tells the decimals meant
+        return codes, list(
+            values.to_numpy("float32", na_value=np.nan)
+        ) if single else values.tolist()
 
     def read(
         self, column: int, convert: Callable[[Any], Any], rows: Array | slice = slice(None)
@@ -62,8 +67,11 @@ class Source:
         return np.asarray(results.astype(dtype)[codes])
 
     def row(self, position: int) -> str:
-        """Name a row by its index label."""
-        return f"row {self.frame.index[[position]].tolist()[0]!r}"
+        """Name a row by its index label, or by its position if labels repeat."""
+        index = self.frame.index
+        return f"row {index[[position]].tolist()[0]!r}" + f" (position {position})" * bool(
+            index.has_duplicates
+        )
 
     def prices(self, column: int, convert: Callable[[Any], float]) -> Array:
         """Read decimal odds, with NaN for an empty or zero price."""
@@ -133,7 +141,7 @@ def one_row_a_runner(
         for column in event
     ]
     # A runner with neither a price nor a place never ran. One that ran unpriced could have won.
-    absent = np.isnan(prices) & ~(np.isfinite(place) & (place >= 0))
+    absent = (np.isnan(prices) & ~(place >= 0)) | (place == _WITHDRAWN)
     fields: dict[Any, list[int]] = {}
     for row, name in enumerate(zip(*keys)):
         if None in name and not absent[row]:
@@ -150,8 +158,12 @@ def one_row_a_runner(
     ).reshape(-1, widest)
     ran = rows >= 0
     won = (place[rows] == 1) & ran
+    if (place > 1).any() and (((place[rows] == 0) & ran).sum(axis=1) == 1).all() and len(rows) > 2:
+        raise ModelError(
+            f"column {source.columns[result]!r} seems to count places from 0: the winner must be 1"
+        )
     skipped, kept = (
-        {"no price and no place (a non-runner)": np.flatnonzero(absent)},
+        {"a non-runner": np.flatnonzero(absent)},
         np.ones(len(rows), dtype=bool),
     )
     for reason, faulty in {
@@ -183,7 +195,14 @@ def _place(cell: Any) -> float:
     return _FLAGS.get(key, -1.0)
 
 
-_FLAGS = dict.fromkeys(["y", "yes", "won", "win"], 1.0) | dict.fromkeys(["n", "no", "lost"], 0.0)
+_WITHDRAWN = -2.0
+_FLAGS = (
+    dict.fromkeys(["y", "yes", "won", "win"], 1.0)
+    | dict.fromkeys(["n", "no", "lost"], 0.0)
+    | dict.fromkeys(
+        ["nr", "non-runner", "scr", "scratched", "wd", "withdrawn", "wv", "wx"], _WITHDRAWN
+    )
+)
 
 
 def check_size(count: int) -> None:

@@ -63,7 +63,7 @@ def decimal_odds(values: Any, odds_format: str, commission: float = 0) -> Any:
     Parameters
     ----------
     values : number, text, array_like or mapping
-        A mapping or a pandas object keeps its labels.
+        A mapping keeps its labels. A pandas object keeps its labels, and its blanks as NaN.
     odds_format : {"decimal", "fractional", "american", "price"}
         Never guessed, since 2.5 is valid in two of them and 150 in three.
     commission : float, default 0
@@ -76,24 +76,37 @@ def decimal_odds(values: Any, odds_format: str, commission: float = 0) -> Any:
     >>> kc.decimal_odds(-200, "american", commission=0.05)
     1.475
     """
-    convert = reader(odds_format, commission)
-
-    def read(cell: Any, position: str) -> float:
-        try:
-            return convert(cell)
-        except ValueError as error:
-            raise ModelError(f"values{position} is {cell!r}: {error}") from None
-
     if isinstance(values, Mapping):
-        return {label: read(cell, f"[{label!r}]") for label, cell in values.items()}
-    given = np.array(values, dtype=object)
-    converted = [
-        read(cell, str(list(index)) if index else "") for index, cell in np.ndenumerate(given)
-    ]
-    odds = np.reshape(converted, given.shape)
+        return dict(
+            zip(
+                values, converted(list(values.values()), "values", odds_format, commission).tolist()
+            )
+        )
     if hasattr(values, "iloc"):
-        return type(values)(odds, *values.axes)
+        return type(values)(
+            converted(values, "values", odds_format, commission, gaps=True), *values.axes
+        )
+    odds = converted(values, "values", odds_format, commission)
     return odds if odds.ndim else float(odds)
+
+
+def converted(
+    values: Any, argument: str, odds_format: str, commission: float, *, gaps: bool = False
+) -> Array:
+    """Convert an array of cells. With ``gaps``, a blank becomes NaN."""
+    convert = reader(odds_format, commission)
+    if getattr(getattr(values, "dtype", None), "kind", "") in ("m", "M"):
+        raise ModelError(f"{argument} holds dates: a spreadsheet may have taken 5/2 for one")
+    given = np.array(values, dtype=object)
+    odds = np.empty(given.shape)
+    for index, cell in np.ndenumerate(given):
+        try:
+            odds[index] = np.nan if gaps and cells.is_blank(cell) else convert(cell)
+        except ValueError as error:
+            raise ModelError(
+                f"{argument}{list(index) if index else ''} is {cell!r}: {error}"
+            ) from None
+    return odds
 
 
 def implied_probabilities(odds: Any, method: str = "proportional") -> Any:
@@ -102,7 +115,8 @@ def implied_probabilities(odds: Any, method: str = "proportional") -> Any:
     Parameters
     ----------
     odds : array_like or mapping
-        Decimal odds, with each event's outcomes along the last axis.
+        Decimal odds, with each event's outcomes along the last axis. A DataFrame's rows that
+        have a gap come back as NaN.
     method : {"proportional", "power", "shin"}
         Divide 1/odds by their sum; raise them to the power at which they sum to one; or use
         Shin's model of a book that guards against insiders. The last two take more from long shots.
@@ -115,6 +129,10 @@ def implied_probabilities(odds: Any, method: str = "proportional") -> Any:
     choice(method, "method", ("proportional", "power", "shin"))
     if isinstance(odds, Mapping):
         return dict(zip(odds, implied_probabilities(list(odds.values()), method).tolist()))
+    if hasattr(odds, "columns") and (gaps := odds.isna().any(axis=1).to_numpy()).any():
+        unknown = gaps[:, None] | odds.isna()
+        fair = odds.astype(float).mask(unknown, odds.shape[1])  # a stand-in, blanked out again
+        return implied_probabilities(fair, method).mask(unknown)
     decimal = floats(odds, "odds")
     if not decimal.ndim or decimal.shape[-1] < 2:
         raise ModelError(f"odds has shape {decimal.shape}: give the price of every outcome")

@@ -3,11 +3,13 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from kelly_cvx.data import upcoming
 from kelly_cvx.data.events import Events
 from kelly_cvx.data.features import EventFeatures
 from kelly_cvx.data.rules import Robust
 from kelly_cvx.model.base import Immutable, fraction
 from kelly_cvx.model.display import Printable, Sheet, listing
+from kelly_cvx.model.flow import FAIR
 from kelly_cvx.model.solution import Solution
 from kelly_cvx.model.strategy import Bet
 
@@ -42,7 +44,7 @@ class Policy(Immutable, Printable):
         def named(numbers: Any) -> dict[str, Any]:
             return dict(zip(rule.features.functions, numbers))
 
-        observed, implied, lower, upper = (array.tolist() for array in rule.evidence)
+        observed, implied, lower, upper, _ = (array.tolist() for array in rule.evidence)
         self._set(
             growth=max(rule.guarantee, 0.0),
             confidence=confidence,
@@ -63,9 +65,11 @@ class Policy(Immutable, Printable):
             A price for every outcome, in the format that the events were given in. Their
             commission applies too.
         **columns
-            What the features read. For runners, one value a runner, or one for all.
+            What the features read. For runners, one value a runner (by position, or by label
+            as the odds are), or one for all. A feature counts for no more than it ever did in the
+            fitted events.
         """
-        offers, labels = self._rule.features.offer(odds, columns)
+        offers, labels = upcoming.read(self._rule.features, odds, columns)
         stakes = self._rule.stakes(offers, self._rule.features.evaluate(offers))[0]
         cash = max(1 - float(stakes.sum()), 0.0)
         return Bet(stakes, cash, cash + stakes * offers.odds[0], labels)
@@ -99,9 +103,10 @@ class Policy(Immutable, Printable):
 
     def why(self, odds: Any, /, **columns: Any) -> str:
         """Say why an event gets a stake, or none. The arguments are those of :meth:`bet`."""
+        offers, _ = upcoming.read(self._rule.features, odds, columns)
         if self.bet(odds, **columns).cash < 1 or self.growth <= 0:
-            return self.reason
-        offers, _ = self._rule.features.offer(odds, columns)
+            stale = " These prices are an apparent arbitrage, which is usually a mistake in them."
+            return self.reason + stale * bool(offers.overround.item() < 1 - FAIR)
         law = self._rule.law(offers, self._rule.features.evaluate(offers))
         if (law * offers.at_overround(self._rule.overround).odds).max() > 1 + 1e-9:
             return (
@@ -125,6 +130,16 @@ class Policy(Immutable, Printable):
         events = len(self.solution.problem.market.signals)
         facts = [("events", f"{events:,}"), ("guarantee", f"{self.growth:.3g} nats an event")]
         notes = [self.reason]
+        if flat := [
+            name for name, span in zip(self.intervals, self._rule.evidence.span) if not span
+        ]:
+            notes.append(
+                f"{listing(flat)} never differed between an event's outcomes: check the feature."
+            )
+        notes += [
+            f"{name} is blank in {count:,} events, where the features that read it count as 0."
+            for name, count in self._rule.features.blanks().items()
+        ]
         if self.growth > 0:
             notes.append(
                 "The guarantee is an expectation, so any run of events can lose. It needs the "

@@ -32,6 +32,15 @@ class Evidence(NamedTuple):
     implied: Array
     lower: Array
     upper: Array
+    span: Array
+    """The most that each feature differed between the outcomes of one event."""
+
+    def within_span(self, offers: Offers, values: Array) -> Array:
+        """Cap features at the span that was seen, since nothing is known of a tilt beyond it."""
+        least = np.where(np.isfinite(offers.odds)[..., None], values, np.inf).min(
+            axis=1, keepdims=True
+        )
+        return np.asarray(np.clip(values - least, 0, self.span))
 
 
 def weigh(offers: Offers, values: Array, results: Array, confidence: float) -> Evidence:
@@ -53,7 +62,7 @@ def weigh(offers: Offers, values: Array, results: Array, confidence: float) -> E
     low, high = bounds.fixed_count(total, count, (1 - confidence) / len(span))
     lower, upper = (least.mean(axis=0) + end * count * span / events for end in (low, high))
     return Evidence(
-        happened.mean(axis=0), np.tensordot(offers.implied, values, 2) / events, lower, upper
+        happened.mean(axis=0), np.tensordot(offers.implied, values, 2) / events, lower, upper, span
     )
 
 
@@ -133,10 +142,8 @@ class Robust:
     def law(self, offers: Offers, values: Array) -> Array:
         """Give each event's worst-case law."""
         restated = offers.at_overround(self.overround)
-        log_q, tilt = (
-            -np.log(restated.odds).T,
-            (self.features.evaluate(restated, values) @ self.theta).T,
-        )
+        values = self.evidence.within_span(offers, self.features.evaluate(restated, values))
+        log_q, tilt = -np.log(restated.odds).T, (values @ self.theta).T
         return backup.with_cash(tilt, log_q, np.ones(len(values), dtype=bool), 0.0)[1].law.T
 
     def stakes(self, offers: Offers, values: Array) -> Array:
@@ -150,6 +157,7 @@ class Robust:
 class PlugIn:
     """Kelly's bets, taking the observed means for the truth."""
 
+    evidence: Evidence
     theta: Array
 
     @classmethod
@@ -160,9 +168,10 @@ class PlugIn:
         """
         target = evidence.observed + (evidence.implied - evidence.observed) / (len(values) + 1)
         solution = solve(_problem(offers.at_overround(1.0), values, target, target))
-        return cls(np.nan_to_num(solution.multipliers[0], posinf=0.0, neginf=0.0))
+        return cls(evidence, np.nan_to_num(solution.multipliers[0], posinf=0.0, neginf=0.0))
 
     def stakes(self, offers: Offers, values: Array) -> Array:
         """Give each event's stakes."""
-        law = backup.softmax((log(offers.implied) + values @ self.theta).T)[1].T
+        tilt = self.evidence.within_span(offers, values) @ self.theta
+        law = backup.softmax((log(offers.implied) + tilt).T)[1].T
         return _kelly(law, offers, 1 + 1e-9)

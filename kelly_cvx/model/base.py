@@ -16,8 +16,8 @@ Matrix: TypeAlias = Any
 Quantity: TypeAlias = Any
 """A number, a 1-D array, a mapping from labels, a :func:`table` or a function."""
 
-ROW_TOLERANCE = 1e-9
-"""How far from one a row of probabilities may sum. Accepted rows are renormalised."""
+ROW_TOLERANCE = 5e-7
+"""How far from one a row of probabilities may sum: enough for single precision."""
 
 
 class Immutable:

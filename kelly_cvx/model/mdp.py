@@ -6,11 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from kelly_cvx.errors import ModelError
-from kelly_cvx.model.base import Array, floats, require
+from kelly_cvx.model.base import ROW_TOLERANCE, Array, floats, require
 from kelly_cvx.model.table import Table
-
-# Looser than for a market's own rows: decision processes are often stored in single precision.
-_ROUNDING = 1e-6
 
 
 def translate(transitions: Any, prior: Any, allowed: Any, terminal: Any) -> dict[str, Any]:
@@ -23,7 +20,7 @@ def translate(transitions: Any, prior: Any, allowed: Any, terminal: Any) -> dict
         policy = _by_state_and_action(prior, "prior", states, actions)
         require(policy >= 0, policy, "prior", "a probability is a number of at least 0")
         sums = policy.sum(axis=1)
-        require(abs(sums - 1) <= _ROUNDING, sums, "the sum of prior", "it must be one")
+        require(abs(sums - 1) <= ROW_TOLERANCE, sums, "the sum of prior", "it must be one")
         prices = usable * policy / sums[:, None]
     if terminal is not None:
         ends = _terminal(terminal, states)
@@ -34,7 +31,7 @@ def translate(transitions: Any, prior: Any, allowed: Any, terminal: Any) -> dict
         matrix = _absorbing(matrix, ends, states, actions)
     with np.errstate(divide="ignore"):
         odds = Table(1 / prices, "y x")
-    dynamics = Table(_without_rounding(matrix), axes)
+    dynamics = Table(matrix, axes)
     return {"outcomes": actions, "signals": states, "odds": odds, "dynamics": dynamics}
 
 
@@ -102,9 +99,3 @@ def _absorbing(matrix: Any, ends: Array, states: int, actions: int) -> Any:
     ended = np.isin(source, ends)
     stay = sparse.csr_array((ended * 1.0, (np.arange(len(source)), source)), shape=matrix.shape)
     return matrix.multiply(~ended[:, None]) + stay
-
-
-def _without_rounding(matrix: Any) -> Any:
-    sums = matrix.sum(axis=-1)
-    factor = (1 / np.where(abs(sums - 1) <= _ROUNDING, sums, 1.0))[..., None]
-    return matrix.multiply(factor) if sparse.issparse(matrix) else matrix * factor

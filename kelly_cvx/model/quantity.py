@@ -107,7 +107,7 @@ class Reader:
             return self._dense(self._in_label_order(quantity), quantity.axes)
         if callable(quantity):
             return self._function(quantity)
-        array = self._vector(quantity)
+        array = self._vector(getattr(quantity, "stakes", quantity))  # a Bet stands for its stakes
         if array.ndim > 1:
             example = " ".join(self.role.axes[: 5 if self.role.last != "k" else 4][-array.ndim :])
             raise ModelError(

@@ -51,7 +51,7 @@ class Rows:
     @cached_property
     def clean(self) -> Values:
         """The rows with their rounding removed, and the faulty ones set to zero."""
-        whole = ~self.faulty & (self.sums >= 1 - ROW_TOLERANCE)
+        whole = ~self.faulty & (self.sums >= (1 - 1e-9 if self.partial else 0))
         factor = ~self.faulty / np.where(whole, self.sums, 1.0)
         matrix = multiply(self.values.matrix, factor[:, None])
         if sparse.issparse(matrix):

@@ -208,7 +208,12 @@ def probability(
     happens = _event(market, event, "event", at)
     if given is None:
         return Statistic(market, name, (_term(market, happens, at),))
-    happens, holds = align(happens, _event(market, given, "given", at))
+    holds = _event(market, given, "given", at)
+    if not holds.matrix.sum():
+        raise ModelError(
+            f"given is false in every case, so {name} has no meaning: check its labels"
+        )
+    happens, holds = align(happens, holds)
     if 1 != happens.width != holds.width != 1:
         raise ModelError(f"event has {happens.width} components, but given has {holds.width}")
     if holds.width < happens.width:

@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from kelly_cvx.dual.passes import Betting
 from kelly_cvx.errors import InfeasibleError, ModelError
 from kelly_cvx.methods import lagrangian
 from kelly_cvx.methods.solve import solve
 from kelly_cvx.model.base import floats, instance_of, whole_number
 from kelly_cvx.model.display import text
-from kelly_cvx.model.problem import Problem
+from kelly_cvx.model.problem import Instance, Problem
 from kelly_cvx.model.solution import Solution
 from kelly_cvx.plot.style import ORANGE, canvas, finish, line
 
@@ -24,6 +25,8 @@ def dual_function(problem: Problem, constraint: int = 0, *, ax: "Axes | None" = 
     It touches the primal value, which is the divergence of the worst-case law, from below.
     """
     solution = _solved(problem, constraint)
+    if problem.market._payoffs is not None:
+        raise ModelError("the dual function is drawn by the dual's passes, which need odds")
     features = problem._features
     scaled = solution.V._function.theta
     best = [(scaled / features.scale)[rows].sum(axis=0) for rows in problem._rows]
@@ -53,6 +56,14 @@ def dual_function(problem: Problem, constraint: int = 0, *, ax: "Axes | None" = 
 
 def convergence(problem: Problem, *, ax: "Axes | None" = None) -> "Axes":
     """Draw the residual of Algorithm 1 beside that of Newton's method, step by step."""
+    instance_of(problem, "problem", Problem)
+    market = problem.market
+    if market._payoffs is not None or Betting().kinked(
+        Instance.on(problem, next(market._layouts(problem._needs)))
+    ):
+        raise ModelError(
+            "Algorithm 1 stakes everything: it needs odds that are fair, or cash=False"
+        )
     traces = {
         "Newton (dual)": solve(problem, "dual").stats.trace,
         "Algorithm 1 (gradient)": solve(problem, "gradient").stats.trace,
@@ -99,6 +110,8 @@ def sensitivity(
             return np.nan
 
     moved, axes, here = floats(bounds, "bounds").ravel(), canvas(ax), solution.certificate.lower
+    if len(moved) < 2 or not np.isfinite(moved).all():
+        raise ModelError(f"bounds must be two or more finite numbers, not {bounds!r:.80}")
     ends = at + np.array([-0.3, 0.3]) * np.ptp(moved)
     legend = {
         axes.plot(moved, list(map(growth, moved)), **line(0))[0]: "guaranteed growth",
@@ -110,6 +123,8 @@ def sensitivity(
 
 def _solved(problem: Problem, constraint: int) -> Solution:
     instance_of(problem, "problem", Problem)
+    if not problem.constraints:
+        raise ModelError("the problem has no constraint to plot against")
     whole_number(constraint, "constraint", 0, len(problem.constraints) - 1)
     if problem.constraints[constraint].statistic.size > 1:
         raise ModelError(f"constraint {constraint} is a vector: plot one that has a single bound")

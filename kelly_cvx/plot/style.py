@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from kelly_cvx.errors import ModelError
 from kelly_cvx.model.display import text
 
 if TYPE_CHECKING:
@@ -26,6 +27,8 @@ def line(index: int) -> dict[str, Any]:
 def canvas(ax: "Axes | None", size: tuple[float, float] = (6.4, 4.0)) -> "Axes":
     """Give the axes to draw on."""
     if ax is not None:
+        if not hasattr(ax, "plot"):
+            raise ModelError(f"ax must be one Matplotlib Axes, not {type(ax).__name__}")
         return ax
     import matplotlib.pyplot as plt
 

@@ -95,6 +95,8 @@ _RECIPES = {
     "everything": _Recipe(7, 4, 6, SUPPORTS[:5]),
 }
 
+OFFSET_CASES = frozenset(name for name, recipe in _RECIPES.items() if recipe.offset)
+
 
 class Solved(NamedTuple):
     """A case with its answer from the occupancy program. Infeasible targets have no policy."""

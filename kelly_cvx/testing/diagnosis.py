@@ -98,12 +98,12 @@ class Evidence:
             return self.matches(visits)
 
         faults = BACKWARD_FAULTS + FORWARD_FAULTS * forward
-        pairs = itertools.combinations(faults, 2)
-        return (
-            _names((((name,), variant) for name, variant in faults), reproduces)
-            or _names((((a, b), u | v) for (a, u), (b, v) in pairs), reproduces)
-            or ("unknown",)
-        )
+        names = _names((((name,), variant) for name, variant in faults), reproduces)
+        if reproduces(Variant(sign=0)):
+            # The prior is the same in every round, which is then no fault of its own.
+            return ("reward-ignored", *(name for name in names if name != "stationary"))
+        pairs = (((a, b), u | v) for (a, u), (b, v) in itertools.combinations(faults, 2))
+        return names or _names(pairs, reproduces) or ("unknown",)
 
     def at_fitted_reward(self, theta: Array, right: Array, *, cash: bool) -> tuple[str, ...]:
         """Diagnose a policy at multipliers the solver chose, given the best ones and theirs."""

@@ -26,6 +26,8 @@ CAUSES = MappingProxyType(
         "stationary": (
             "One policy serves all rounds, though the right one changes as the end nears."
         ),
+        "reversed": "The rounds come last first, as the backward pass produced them.",
+        "reward-ignored": "The output is that of the prior alone, as if every reward were zero.",
         "discount": (
             "The discount is dropped or misplaced: it multiplies E[V] alone, and weighs round t "
             "of the counts by discount**t."
@@ -42,12 +44,12 @@ CAUSES = MappingProxyType(
         "axes": "The transitions are transposed: transitions[s, a, s'] goes from s to s'.",
         "count-scale": "A mean over the rounds stands where their sum belongs, or the reverse.",
         "overflow": (
-            "The output is not finite, or has rows of zeros, usually because exp is taken "
-            "without first subtracting the maximum."
+            "Values leave the range of the arithmetic, usually because exp is taken without first "
+            "subtracting the maximum, or because they are clipped."
         ),
         "unconverged": (
-            "The backward pass is right but its multipliers are not the best, usually because "
-            "the fit stopped early."
+            "The backward pass is right but its multipliers are not the best: the fit stopped "
+            "early, is regularised, or matches counts from a wrong forward pass."
         ),
         "negative": (
             "Some entries are below zero, usually because logarithms or advantages were returned."
@@ -78,6 +80,7 @@ class Variant:
     discount: str = "values"
     prior: str = "given"
     sign: int = 1
+    order: int = 1
     backward_axes: str = "right"
     forward_axes: str = "right"
     counts: str = "right"
@@ -102,6 +105,7 @@ BACKWARD_FAULTS = [
     *_variants("prior-ignored", prior=("uniform", "policy only", "values only")),
     *_variants("mask-ignored", prior=("unmasked",)),
     *_variants("sign", sign=(-1,)),
+    *_variants("reversed", order=(-1,)),
     *_variants("axes", backward_axes=_TRANSPOSED),
 ]
 FORWARD_FAULTS = [
@@ -157,7 +161,7 @@ class Process:
                 q = q + gamma / inside * (np.log(np.maximum(hoped, 1e-300)) + top[..., None])
             value, policy = _backup(q, prior, variant)
             policies.append(policy)
-        stacked = np.stack(policies[::-1], axis=1)
+        stacked = np.stack(policies[:: -variant.order], axis=1)
         if variant.one_policy:
             one = (
                 stacked.mean(axis=1)

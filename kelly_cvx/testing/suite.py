@@ -14,7 +14,7 @@ from kelly_cvx.methods.choice import tolerance
 from kelly_cvx.model import layouts
 from kelly_cvx.model.base import Array, instance_of
 from kelly_cvx.model.display import Printable, Sheet
-from kelly_cvx.testing.cases import Case, Solved, cases, get_case, solved
+from kelly_cvx.testing.cases import OFFSET_CASES, Case, Solved, cases, get_case, solved
 from kelly_cvx.testing.check import TOLERANCE
 from kelly_cvx.testing.diagnosis import Evidence, as_process, malformed
 from kelly_cvx.testing.faults import CAUSES, Variant
@@ -88,9 +88,15 @@ class SuiteReport(Printable):
     def diagnosis(self) -> tuple[str, ...]:
         """The fewest faults that explain the failures, with any that the cases cannot rule out."""
         left = [set(result.diagnosis) for result in self.failures]
+        if left and all(result.case.name in OFFSET_CASES for result in self.failures):
+            # These differ from cases that passed only by a constant added to every reward.
+            left = [names if names == {"exception"} else {"overflow"} for names in left]
         if left and left[0].isdisjoint(_VAGUE):
             # A named fault can derail a fit so far on other cases that nothing matches there.
             left = [names for names in left if names.isdisjoint(_VAGUE)]
+        elif left and sum(bool(names & _VAGUE) for names in left) > len(left) / 2:
+            # A fault that matches nothing on most cases may match something on one by chance.
+            left = [names for names in left if names & {*_VAGUE, "overflow", "exception"}]
         found: list[str] = []
         while left:
             counts = Counter(name for names in left for name in names)

@@ -103,6 +103,7 @@ def test_kelly_with_a_push_and_by_label():
     close(kc.kelly([0.5, 0.1, 0.4], payoffs=kc.table([[2], [1], [0]], "x asset")).stakes, [1 / 9])
     assert kc.kelly([0.5, 0.5], payoffs=kc.table([[2], [0]], "x asset")).stakes.tolist() == [0]
     close(kc.kelly({"b": 0.1, "a": 0.9}, {"a": 2, "b": 1.9})["a"], 0.8)
+    close(kc.kelly(np.float32([0.1, 0.2, 0.7]), [11, 4, 1.3]).stakes[0], 0.01, 1e-7)
     for law, message in ((0.6, "every outcome"), ([0.6, 0.6], "probabilities sums to 1.2")):
         with pytest.raises(kc.ModelError, match=message):
             kc.kelly(law, [2, 2])

@@ -127,3 +127,80 @@ def test_a_policy_on_fields_of_different_sizes():
 def test_bad_features(features, message):
     with pytest.raises(kc.ModelError, match=message):
         kc.fit(events_of(season(30)[0]), features)
+
+
+def tipped_runners():
+    places = [1, 2, 1, 2, 2, 1] * 200
+    frame = pd.DataFrame({"race": np.arange(1200) // 2, "horse": ["a", "b"] * 600, "place": places})
+    return frame.assign(price=1.9, tip=[1, 0] * 600)
+
+
+def runners_of(frame):
+    return kc.Events.from_runners(frame, event="race", odds="price", result="place", runner="horse")
+
+
+@pytest.mark.parametrize("form", [dict, pd.Series])
+def test_a_runners_columns_are_matched_by_label(form):
+    policy = kc.fit(runners_of(tipped_runners()), {"tipped": lambda tip: tip})
+    bet = policy.bet(form({"a": 1.9, "b": 1.9}), tip=form({"B": 0, "a": 1}))
+    assert bet["a"] > bet["b"] == 0
+
+
+def test_places_that_cannot_be_trusted():
+    frame = pd.DataFrame(
+        {"race": np.arange(12) // 3, "horse": list("abc") * 4, "price": 2.5, "place": [1, 2, 3] * 4}
+    )
+    with pytest.raises(kc.ModelError, match="from 0"):
+        runners_of(frame.assign(place=frame.place - 1))
+    with pytest.raises(kc.ModelError, match="runners are missing"):
+        runners_of(frame.assign(price=9))
+    with pytest.warns(UserWarning, match="1 for a non-runner"):
+        assert runners_of(frame.assign(place=["1", "2", "NR", *[1, 2, 3] * 3])).odds[0, 2] == np.inf
+
+
+def rated(dtype=float):
+    frame = season(2000, edge=0.6)[0]
+    return frame.assign(rating=np.where(frame.tip == "H", 0.1, 0.0).astype(dtype))
+
+
+def test_a_wild_value_gives_no_wild_stake():
+    policy = kc.fit(events_of(rated()), {"rated": lambda x, rating: (x == "H") * rating})
+    assert (
+        policy.bet([2.1, 3.4, 3.6], rating=999)["H"]
+        == policy.bet([2.1, 3.4, 3.6], rating=0.1)["H"]
+        > 0
+    )
+    with pytest.raises(kc.ModelError, match="held numbers"):
+        policy.bet([2.1, 3.4, 3.6], rating="high")
+
+
+def test_a_blank_is_no_evidence_and_is_counted():
+    frame = rated()
+    frame.loc[:4, "rating"] = np.nan
+    policy = kc.fit(events_of(frame), {"rated": lambda x, rating: bool(x == "H" and rating)})
+    assert (
+        policy.bet([2.1, 3.4, 3.6], rating=0.1).cash
+        < policy.bet([2.1, 3.4, 3.6], rating=np.nan).cash
+        == 1
+    )
+    assert "rating is blank in 5 events" in str(policy)
+
+
+def test_single_precision_reads_as_the_decimals_typed():
+    features = {"rated": lambda x, rating: x == "H" and rating == 0.1}
+    single, double = (kc.fit(events_of(rated(dtype)), features) for dtype in ("float32", float))
+    assert (
+        single.bet([2.1, 3.4, 3.6], rating=np.float32(0.1))["H"]
+        == double.bet([2.1, 3.4, 3.6], rating=0.1)["H"]
+        > 0
+    )
+
+
+def test_features_compare_text_in_any_spelling_and_a_dead_one_is_pointed_out():
+    frame = season(50)[0].assign(going=["Wet"] * 10 + [" wet"] * 20 + ["a"] * 20)
+    policy = kc.fit(
+        events_of(frame),
+        {"wet": lambda x, going: x == "h" and going == "Wet", "typo": lambda x: x == "Home"},
+    )
+    close(policy.observed["wet"], (frame.result[:30] == "H").sum() / 50)
+    assert "typo never differed" in str(policy)

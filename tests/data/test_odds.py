@@ -56,3 +56,10 @@ def test_implied_probabilities():
         close(kc.implied_probabilities([4, 4 / 3], method), [0.25, 0.75])
     with pytest.raises(kc.ModelError, match="arbitrage"):
         kc.implied_probabilities([2.1, 2.1], "shin")
+
+
+def test_a_frame_keeps_its_gaps():
+    odds = kc.decimal_odds(pd.DataFrame({"a": ["4/5", None], "b": ["4/5", "2/1"]}), "fractional")
+    np.testing.assert_allclose(kc.implied_probabilities(odds, "shin"), [[0.5, 0.5], [np.nan] * 2])
+    with pytest.raises(kc.ModelError, match="dates"):
+        kc.decimal_odds(np.array(["2024-02-05"], "datetime64[ns]"), "fractional")

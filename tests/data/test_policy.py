@@ -108,6 +108,8 @@ def test_a_policy_says_why_it_does_not_bet():
     for odds, columns, message in [
         ([2, 3], {"tip": "H"}, "one price for each"),
         ([2, 3, 4], {}, "give tip="),
+        ([2, 3, 4], {"tip": "Home"}, "only the labels"),
+        ([2, 0, 4], {"tip": "H"}, r"odds\[1\] is 0"),
         ([2, 3, 4], {"tips": 1}, "no column"),
     ]:
         with pytest.raises(kc.ModelError, match=message):
@@ -153,3 +155,12 @@ def test_dates_set_the_order_and_other_groups_must_be_in_it():
     close(records[0].log_wealth["robust"], records[1].log_wealth["robust"], 1e-7)
     with pytest.raises(kc.ModelError, match="not in order of time"):
         kc.backtest(events_of(frame.assign(day=frame.index % 7), group="day"), TIPPED)
+    with pytest.raises(kc.ModelError, match="counts down"):
+        kc.backtest(events_of(frame.iloc[::-1], group="day"), TIPPED)
+    mixed = [
+        (day, str(day), day.date(), day.isoformat() + "Z")[i % 4] for i, day in enumerate(dated.day)
+    ]
+    same = kc.backtest(events_of(frame.assign(day=mixed), group="day"), TIPPED)
+    close(same.log_wealth["robust"], records[0].log_wealth["robust"])
+    with pytest.raises(kc.ModelError, match="row 299, column 'day' is '2020-3-1'"):
+        kc.backtest(events_of(frame.assign(day=[*mixed[:-1], "2020-3-1"]), group="day"), TIPPED)

@@ -93,6 +93,7 @@ def test_a_bad_market_names_the_argument_the_position_and_the_value(changes, mes
         (lambda m: m.total(lambda x: None), "is nan"),
         (lambda m: m.total(kc.table([1, 2], "z")), "axis 0 is 'z'"),
         (lambda m: m.prob("wet"), "lambda x: x == 'wet'"),
+        (lambda m: m.prob([0, 1], given=lambda y: y == "Cloudy"), "false in every case"),
         (lambda m: m.prob([0.5, 1]), "true or false"),
         (lambda m: m.expect([0, 1], at=3), "at must be"),
         (lambda m: 0 <= m.mean([0, 1]) <= 1, "between"),

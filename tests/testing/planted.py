@@ -27,11 +27,13 @@ def backward(case, reward, fault=None, dtype=float):
         q = reward + gamma * ahead + prior
         value = np.log(np.exp(q).sum(axis=1)) if fault == "overflow" else logsumexp(q, axis=1)
         policies.insert(0, np.exp(q - value[:, None]))
+        if fault == "clipped":
+            value = value.clip(-200, 200)
         if fault == "hard-max":
             value = (q - np.where(case.allowed, prior, 0)).max(axis=1)
     if fault == "stationary" or np.isinf(case.horizon):
         return np.array(policies[:1] * rounds)
-    return np.array(policies[:rounds])
+    return np.array(policies[:rounds])[:: -1 if fault == "reversed" else 1]
 
 
 def forward(case, policy):

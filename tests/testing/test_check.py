@@ -109,7 +109,7 @@ def test_with_cash_payouts_are_compared():
     coin = kc.Market(2, odds=2)
     assert kc.check(kc.Problem(coin, coin.mean([1, 0]) >= 0.6), [0.2, 0]).ok
     problem = kc.catalog.get("three_way").problem
-    assert kc.check(problem, [0.10217, 0.02826, 0]).ok
+    assert kc.check(problem, kc.kelly([0.45, 0.3, 0.25], [2.5, 3.2, 2.8])).ok
     assert not kc.check(problem, [0.1, 0.03, 0]).ok
     all_in = kc.solve(forecast(odds=1.9, cash=False))
     assert kc.check(forecast(odds=1.9), all_in).diagnosis == ("cash-ignored",)

@@ -18,6 +18,7 @@ NEEDS = {
     "mask-ignored": ("mask",),
     "sign": (),
     "axes": (),
+    "reversed": (),
     "unknown": (),
 }
 
@@ -53,6 +54,11 @@ def test_a_fault_of_one_task_is_named(fault, task):
 
 def test_faults_that_state_rewards_cannot_tell_apart_are_both_named():
     assert check_solver(solver("horizon")).diagnosis == ("horizon", "reward-timing")
+
+
+def test_degenerate_outputs_get_no_accidental_name():
+    assert check_solver(solver("clipped")).diagnosis == ("overflow",)
+    assert check_solver(lambda case: case.prior).diagnosis == ("reward-ignored",)
 
 
 def test_two_faults_at_once():
