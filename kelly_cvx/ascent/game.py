@@ -58,8 +58,9 @@ def audited(
 ) -> Answer:
     """Submit bets and a law to the audit, with the prices that bound all bets under that law."""
     ceiling = best_possible(instance, law, log_prices)
-    verdict = certify(instance, strategy._log_payouts(instance.flow), theta, law, ceiling)
-    return Answer(instance, theta, sweep, strategy, *verdict)
+    mass = instance.flow.forward(law)
+    certificate = certify(instance, strategy._log_payouts(instance.flow), theta, mass, ceiling)
+    return Answer(instance, theta, sweep, strategy, certificate, mass)
 
 
 class Game(Protocol):

@@ -62,22 +62,18 @@ def certify(
     instance: Instance,
     log_payouts: Iterable[Array],
     theta: Array,
-    law: Field,
+    mass: Mass,
     ceiling: Iterable[Array],
-) -> tuple[Certificate, Mass]:
-    """Bound the growth below by the bets, and above by the law's expectation of ``ceiling``.
-
-    The law's mass is returned too.
-    """
+) -> Certificate:
+    """Bound the growth below by the bets, and above by a law's expectation of ``ceiling``."""
     flow, features = instance.flow, instance.features
-    lower = guaranteed(instance, log_payouts, theta, law)
-    mass = flow.forward(law)
+    lower = guaranteed(instance, log_payouts, theta, mass.law)
     upper = flow.expectation(mass, ceiling)
     moments, _ = features.measure(flow, mass)
     miss = np.abs(moments - instance.region.nearest(moments))
     gap = abs(upper - lower) + float(np.abs(theta) @ miss)
     residual = float((miss / features.norm).max(initial=0))
-    return Certificate(lower, max(upper, lower), gap, residual), mass
+    return Certificate(lower, max(upper, lower), gap, residual)
 
 
 def shortfall(instance: Instance, certificate: Certificate) -> float:

@@ -41,8 +41,7 @@ def narrow(instance: Instance, direction: Array, resolution: float) -> Instance 
     sweep = greatest_along(instance, direction, resolution)
     moments, magnitudes = features.measure(flow, flow.forward([c.law for c in sweep.choices]))
     # Where each layer is one round, the moments give the maximum with less rounding.
-    repeated = flow.middle is not None or np.isinf(flow.market.horizon)
-    maximum = sweep.total if repeated else float(direction @ moments)
+    maximum = sweep.total if flow.repeats else float(direction @ moments)
     target = region.target(direction, moments)
     slack, size = maximum - direction @ target, np.abs(direction) @ (magnitudes + np.abs(target))
     if slack < -INFEASIBLE * size - ROUNDING * np.abs(direction) @ np.abs(
@@ -58,8 +57,6 @@ def narrow(instance: Instance, direction: Array, resolution: float) -> Instance 
         return None
     kept = [choice.near for choice in sweep.choices]
     reached = flow.reach(kept)
-    if flow.market._average:
-        reached = [flow.forward([evenly(kept[0])]).nodes[0] > 1e-14]
     # Nodes that are no longer reached keep their cells, so that their bets stay cautious.
     log_q = each(
         lambda old, keep, here: np.where(keep | ~here, old, -np.inf), instance.log_q, kept, reached
@@ -67,4 +64,4 @@ def narrow(instance: Instance, direction: Array, resolution: float) -> Instance 
     if all(map(np.array_equal, log_q, instance.log_q)):
         return None
     flow.require_one_class(each(np.isfinite, log_q))
-    return instance.narrowed(log_q, direction)
+    return instance.narrowed(log_q, reached, direction)

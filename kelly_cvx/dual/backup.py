@@ -86,4 +86,7 @@ def stakes(q_values: Array, log_q: Array, log_cash: Array) -> tuple[Array, Array
     edge = np.maximum(q_values, _LOWEST) - log_cash
     won = log(np.where(edge > TIE, -np.expm1(-np.maximum(edge, 0)), 0.0))
     shares = log_softmax(np.vstack([log_q + q_values + won, log_cash]))
-    return shares[:-1], np.exp(shares[-1])
+    # However little cash there is, it is all that an unbacked outcome pays, so it must not vanish.
+    return shares[:-1], np.where(
+        shares[-1] > _LOWEST / 2, np.exp(np.maximum(shares[-1], -690)), 0.0
+    )

@@ -33,7 +33,7 @@ def on_settled_flow(
             if flow.middle is None:
                 raise
         else:
-            if is_exact(flow, answer.sweep, answer.law):
+            if is_exact(answer.instance.flow, answer.sweep, answer.law):
                 break
             start = answer.theta
         patience -= 1
@@ -45,5 +45,5 @@ def is_exact(flow: Flow, sweep: Sweep, law: Field) -> bool:
     """Tell whether both the values and the mass have settled where the flow is folded."""
     if flow.middle is None:
         return True
-    size = 1 + np.ptp(sweep.values[flow.middle])
+    size = 1 + np.ptp(sweep.values[flow.middle][flow.reachable[flow.middle]])
     return sweep.drift <= SETTLED * size and flow.settled(law)

@@ -41,8 +41,9 @@ class Reply:
 
     def conclude(self, instance: Instance, theta: Array, point: Point) -> Answer:
         """Bound the worst case below by the multipliers, and above by the point's law."""
-        verdict = certify(instance, self._log_payouts, theta, point.law, self._log_payouts)
-        return Answer(instance, theta, point.sweep, self._strategy, *verdict)
+        paid, mass = self._log_payouts, instance.flow.forward(point.law)
+        certificate = certify(instance, paid, theta, mass, paid)
+        return Answer(instance, theta, point.sweep, self._strategy, certificate, mass)
 
 
 class Nearest(Betting):
@@ -54,6 +55,6 @@ class Nearest(Betting):
 
     def conclude(self, instance: Instance, theta: Array, point: Point) -> Answer:
         """Certify only that the law meets the constraints."""
-        nothing = each(np.zeros_like, instance.log_q)
-        verdict = certify(instance, nothing, np.zeros(len(theta)), point.law, nothing)
-        return Answer(instance, theta, *self.bets(instance, theta, point), *verdict)
+        nothing, mass = each(np.zeros_like, instance.log_q), instance.flow.forward(point.law)
+        certificate = certify(instance, nothing, np.zeros(len(theta)), mass, nothing)
+        return Answer(instance, theta, *self.bets(instance, theta, point), certificate, mass)

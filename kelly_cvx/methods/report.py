@@ -13,7 +13,7 @@ from kelly_cvx.model.law import Law
 from kelly_cvx.model.rounds import Rounds, ValueFunction
 from kelly_cvx.model.solution import Solution, Stats
 from kelly_cvx.model.statistics import Conditional
-from kelly_cvx.model.strategy import Strategy
+from kelly_cvx.model.strategy import Strategy, Witness
 
 
 def solution(answer: Answer, stats: Stats) -> Solution:
@@ -21,9 +21,10 @@ def solution(answer: Answer, stats: Stats) -> Solution:
     instance, strategy = answer.instance, answer.strategy
     problem, flow = instance.problem, instance.flow
     multipliers, moments, empty = _by_constraint(answer)
-    if instance.proofs:
-        reached = flow.reach(each(np.isfinite, instance.log_q))
-        strategy = Strategy(flow, strategy._log_stakes, strategy._cash, reached)
+    reached = flow.reach(each(np.isfinite, instance.log_q)) if instance.proofs else None
+    strategy = Strategy(flow, strategy._log_stakes, strategy._cash, reached)
+    if stats.polished or not stats.solver:
+        strategy._set(_witness=Witness(instance, answer.theta, answer.law))
     values = ValueFunction.of(instance, answer.theta, answer.sweep)
     return Solution(
         problem,

@@ -20,7 +20,7 @@ from kelly_cvx.model.problem import Instance, Problem
 from kelly_cvx.model.solution import Certificate, Certified
 from kelly_cvx.model.strategy import Strategy, as_strategy
 
-_SIMPLEX_CELLS = 5000  # above this, following the smoothed program is faster than HiGHS
+_SIMPLEX_CELLS = 5000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,7 +31,8 @@ class WorstCase(Certified):
     ----------
     problem : Problem
     adversary : Law
-        A law that attains it.
+        A law that attains it. For a long-run rate that may take turns between several regimes,
+        of which this holds the behaviour in each.
     certificate : Certificate
         Bounds on it. ``upper`` is the growth under the adversary.
     """
@@ -81,17 +82,36 @@ def worst_case(
                 ruin = Certificate(-np.inf, -np.inf, 0.0, widest.certificate.residual)
                 return replace(widest, certificate=ruin)
         paid = each(lambda log_payout: np.where(log_payout > -np.inf, log_payout, 0.0), paid)
-        simple = flow.middle is None and not (instance.region.balls or flow.market._average)
-        if simple and flow.cells <= _SIMPLEX_CELLS and (found := worst_law(instance, paid)):
-            theta, law = found
-            certificate, mass = certify(instance, paid, theta, law, paid)
+        if _suits_the_simplex(instance) and (found := worst_law(instance, paid)):
+            theta, mass = found
+            certificate = certify(instance, paid, theta, mass, paid)
             if shortfall(instance, certificate) <= min(accuracy, 1e-11):
                 return Answer(instance, theta, Sweep([], [], [], 0.0), bets, certificate, mass)
         return maximise(Reply(bets, paid), instance, accuracy)
 
+    witness = bets._witness
+    if (
+        witness
+        and witness.instance.problem is problem
+        and bets._flow.cells > _SIMPLEX_CELLS * (not bets._flow.repeats)
+    ):
+        # A solution's strategy brings the optimum along, which is quicker to check than to find.
+        flow, paid = bets._flow, list(bets._log_payouts(bets._flow))
+        certificate = certify(
+            witness.instance, paid, witness.theta, flow.forward(witness.law), paid
+        )
+        if shortfall(witness.instance, certificate) <= accuracy:
+            return WorstCase(problem, Law(flow, witness.law), certificate)
     with explained():
         answer = on_settled_flow(problem, attempt, bets._flow.needs, patience=3)
     return WorstCase(problem, Law(answer.instance.flow, answer.law), answer.certificate)
+
+
+def _suits_the_simplex(instance: Instance) -> bool:
+    """Tell whether HiGHS is quicker than passes, which are slowest over many small layers."""
+    flow = instance.flow
+    small = flow.cells <= min(max(_SIMPLEX_CELLS, 40 * len(flow)), 20 * _SIMPLEX_CELLS)
+    return small and flow.middle is None and not instance.region.balls
 
 
 def _ruinous(instance: Instance, log_payouts: list[Array]) -> bool:

@@ -125,6 +125,11 @@ class Flow(ABC):
         return
 
     @property
+    def repeats(self) -> bool:
+        """Whether some layer stands for many rounds."""
+        return self.middle is not None or self.market.horizon == np.inf
+
+    @property
     def cells(self) -> int:
         """The number of cells in all layers."""
         return sum(self.sizes) * len(self.market.outcomes)

@@ -1,7 +1,8 @@
 """A market, and what is known about the law of its outcomes."""
 
+import copy
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -142,6 +143,10 @@ class Instance:
         """The bounds on those rows."""
         return self.problem._region
 
-    def narrowed(self, log_q: Field, proof: Array) -> "Instance":
-        """Record that fewer cells are usable."""
-        return replace(self, log_q=log_q, proofs=(*self.proofs, proof))
+    def narrowed(self, log_q: Field, reached: Field, proof: Array) -> "Instance":
+        """Record that fewer cells are usable, and so fewer nodes are reached."""
+        flow = self.flow
+        if flow.repeats:  # it watches the nodes that are reached for settling, so it must know
+            flow = copy.copy(flow)
+            flow.reachable = reached
+        return Instance(self.problem, flow, log_q, (*self.proofs, proof))

@@ -104,7 +104,10 @@ class Certified(Printable):
 
     @property
     def growth(self) -> float:
-        """The guaranteed expected log growth over the horizon, in nats."""
+        """The guaranteed expected log growth over the horizon, in nats.
+
+        At an undiscounted infinite horizon it is infinite, or NaN if the rate is zero.
+        """
         return over_horizon(self.problem.market, self.certificate.lower)
 
     def _facts(self) -> list[tuple[str, Any]]:
@@ -116,10 +119,10 @@ class Certified(Printable):
 
 
 def over_horizon(market: Market, total: float) -> float:
-    """Report a total. A long-run rate that is more than rounding adds up without bound."""
+    """Report a total. A long-run rate adds up without bound; a rate of zero fixes no total."""
     if not market._average:
         return total
-    return 0.0 if abs(total) < 1e-14 else math.copysign(math.inf, total)
+    return math.nan if abs(total) < 1e-9 else math.copysign(math.inf, total)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

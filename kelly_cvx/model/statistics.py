@@ -167,6 +167,8 @@ class Conditional(Comparable):
         """Multiply through: the numerator, less the bound times the denominator."""
         joint, given = self.terms
         matrix = joint.values.matrix - multiply(given.values.matrix, bound[None])
+        # A bound of 1 + 1e-16 on a probability is a bound of 1.
+        matrix = multiply(matrix, abs(matrix) > 4e-15 * abs(joint.values.matrix))
         return Statistic(
             self.market, self.name, (joint._replace(values=joint.values.having(matrix)),)
         )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from kelly_cvx.model.flow import Field, Flow, each, has_margin
 from kelly_cvx.model.law import columns_first
 from kelly_cvx.model.market import Market
 from kelly_cvx.model.plan import Plan
+from kelly_cvx.model.problem import Instance
 from kelly_cvx.model.quantity import HOLDINGS, LAW
 from kelly_cvx.model.rows import Rows
 
@@ -54,6 +55,14 @@ class Bet(Printable):
         return Sheet("Bet", [("cash", self.cash)], ("on", "stake"), rows)
 
 
+class Witness(NamedTuple):
+    """The multipliers and the law that bound a solution's worst case, for an audit to recheck."""
+
+    instance: Instance
+    theta: Array
+    law: Field
+
+
 class Strategy(Plan):
     """A bet for each state, or each history.
 
@@ -65,6 +74,7 @@ class Strategy(Plan):
     _log_stakes: Field
     _cash: Field
     _reached: Field | None
+    _witness: Witness | None = None
 
     def __init__(
         self, flow: Flow, log_stakes: Field, cash: Field, reached: Field | None = None

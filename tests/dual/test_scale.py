@@ -195,3 +195,36 @@ def test_terminal_states_of_a_large_sparse_process():
     assert ended.any()
     assert (paths.signals[ended] == paths.signals[ended, :1]).all()
     assert kc.solve(kc.Problem(market, stays >= 0)).moments[0] > 2 / 150
+
+
+def test_the_achievable_range_is_that_of_all_the_rounds():
+    market = kc.Market(2, 2, 300, 2, kc.table([[0.2, 0.8], [0.96, 0.04]], "x y_next"), [0.25, 0.75])
+    reward, v = np.array([[-1, 0], [-2, 2]]), np.zeros(2)
+    for _ in range(300):
+        v = (reward + np.array([[0.2, 0.8], [0.96, 0.04]]) @ v).max(axis=1)
+    with pytest.raises(kc.InfeasibleError) as caught:
+        kc.solve(kc.Problem(market, market.mean(kc.table(reward, "y x")) >= 5))
+    close(caught.value.achievable[1], v @ [0.25, 0.75] / 300)
+
+
+@pytest.mark.parametrize("horizon", [10**9, math.inf])
+@pytest.mark.parametrize(("outcome", "odds"), [("dry", 4 / 3), ("wet", 10 / 7)])
+def test_a_target_on_the_boundary_of_a_long_horizon(horizon, outcome, odds):
+    market = weather(horizon)
+    solution = kc.solve(kc.Problem(market, market.prob(lambda x: x == outcome) == 1))
+    close(solution.growth_rate, math.log(odds), 2e-9)
+
+
+def test_a_long_run_rate_of_zero_fixes_no_total():
+    solution = kc.solve(kc.Problem(weather(math.inf)))
+    close(solution.growth_rate, 0)
+    assert math.isnan(solution.growth)
+
+
+@pytest.mark.parametrize("odds", [2, kc.table([[1.3, 3.8], [3.2, 1.4]], "x_prev x")])
+def test_the_long_run_worst_case_of_half_kelly(odds):
+    def rate(horizon):
+        half = kc.solve(forecast(math.inf, odds=odds)).strategy.scaled(0.5)
+        return kc.worst_case(forecast(horizon, odds=odds), half).growth_rate
+
+    close(rate(math.inf), rate(600), 2e-3)

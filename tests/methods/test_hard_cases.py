@@ -204,3 +204,15 @@ def test_an_unreachable_tolerance_or_step_limit_is_an_error():
     for arguments in ({"tol": 1e-30}, {"max_steps": 1}):
         with pytest.raises(kc.ConvergenceError):
             kc.solve(problem, **arguments)
+
+
+@pytest.mark.parametrize("method", EXACT)
+def test_cash_too_small_to_store_still_covers_an_unbacked_outcome(method):
+    market = kc.Market(3, odds=2.8)
+    solution = kc.solve(kc.Problem(market, market.mean([-1000, 0, 1]) >= 0.8), method)
+    close(solution.growth, math.log(2.8) + 0.8 * math.log(0.8) + 0.2 * math.log(0.2), 1e-9)
+
+
+def test_a_probability_that_rounds_past_one_is_one():
+    high = DIE.prob(lambda x: x == 6, given=lambda x: x > 0)
+    assert kc.solve(kc.Problem(DIE, high >= 1 + 2.3e-16)).bet()[6] == 1
