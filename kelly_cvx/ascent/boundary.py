@@ -8,11 +8,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from kelly_cvx.ascent.newton import spectrum
+from kelly_cvx.ascent.newton import spectrum, variance
 from kelly_cvx.audit.extremes import evenly, greatest_along
 from kelly_cvx.audit.face import ROUNDING, narrow
 from kelly_cvx.model.base import Array
-from kelly_cvx.model.flow import gram
 from kelly_cvx.model.problem import Instance
 
 _EXACT, _COMPUTED = 0.0, 1e-7  # how finely each kind of direction can tell cells apart
@@ -57,12 +56,8 @@ def _flattened(instance: Instance, rough: Array, coarseness: float) -> Array:
     rows = np.flatnonzero(np.abs(rough) > 1e-9)
     law = [evenly(choice.near) for choice in greatest_along(instance, rough, coarseness).choices]
     mass = flow.forward(law)
-    rewards = features.reward(flow, np.eye(len(rough))[:, rows])
-    variance = sum(
-        gram(flow.weights[i] * mass.cells(i), a) for i, a in flow.advantages(law, rewards)
-    )
     size = np.maximum(features.measure(flow, mass)[1], 1e-6 * features.norm)[rows]
-    scale, values, vectors = spectrum(np.asarray(variance), size)
+    scale, values, vectors = spectrum(variance(instance, mass, rows), size)
     bent = vectors[:, values > 1e-13]
     direction = np.zeros(len(rough))
     direction[rows] = rough[rows] - bent @ (bent.T @ (rough[rows] * scale)) / scale

@@ -54,7 +54,7 @@ class Climb:
         fits = rows <= _MOST_DENSE_ROWS and widest * rows <= _DENSE_ENTRIES
         self.dense = rows <= DENSE_ROWS or (fits and affordable)
         self.cheap = self.dense and (cells * rows <= _CHEAP_HESSIAN or len(self.instance.flow) < 8)
-        self.floor, self.unspent = np.zeros((2, rows))
+        self.floor = np.zeros(rows)
 
     def value(self, point: Point) -> float:
         """Give the dual function at a point."""
@@ -89,7 +89,7 @@ class Climb:
             if self.instance is face:
                 break
             point = self.begin(smoothing)
-        if len(point.theta) and not smoothing and (error := self._miss(point).relative) > 1e-4:
+        if len(point.theta) and not smoothing and (error := self.miss(point).relative) > 1e-4:
             raise ConvergenceError(
                 f"the fit of the multipliers stopped with a constraint missed by {error:.1e} of "
                 "its own size. The targets may be almost infeasible: widen equalities with between"
@@ -155,7 +155,6 @@ class Climb:
             if after is None:
                 break
             point = after
-        self.unspent = step
         # Far enough out the dual is flat to rounding, and the steps no longer show the way.
         lost = model.flat and np.abs(point.theta).max() > _FAR
         if watch and (length > 1e-4 or lost) and self._narrow(point, step):
@@ -166,7 +165,8 @@ class Climb:
             model.require_resolved(point, miss.rows, miss.size)
         return point
 
-    def _miss(self, point: Point) -> Miss:
+    def miss(self, point: Point) -> Miss:
+        """Measure how far a point is from the top."""
         rows = self.instance.region.target(point.theta, point.moments) - point.moments
         size, distance = point.magnitudes + self.floor, np.abs(rows)
         worth = np.abs(point.theta) @ distance / self.instance.flow.market._weight
@@ -174,7 +174,7 @@ class Climb:
         return Miss(rows, size, float((distance / size).max()), float(max(residual, worth)))
 
     def _record(self, point: Point) -> Miss:
-        miss, features = self._miss(point), self.instance.features
+        miss, features = self.miss(point), self.instance.features
         residual = float(np.abs(miss.rows / features.norm).max())
         self.trace.append(Iterate(point.theta / features.scale, self.value(point), residual))
         self.progress.advance(remark=f"residual {residual:.0e}")

@@ -5,13 +5,15 @@ path θ is linear in ε to first order and the law is optimal to second order. S
 ε = 0, with the law at a small ε, closes the gap long before ε is small enough to amplify rounding.
 """
 
+import copy
 from dataclasses import replace
 
 import numpy as np
 
 from kelly_cvx.ascent import boundary
 from kelly_cvx.ascent.climb import Climb
-from kelly_cvx.ascent.game import Answer, Game, Point, audited
+from kelly_cvx.ascent.game import Answer, Game, Point
+from kelly_cvx.ascent.newton import tilt
 from kelly_cvx.audit.certificate import shortfall
 from kelly_cvx.errors import ConvergenceError
 from kelly_cvx.model.base import Array
@@ -39,9 +41,7 @@ def maximise(
         if smoothing:
             answer = _follow(climb, point, tol)
         else:
-            answer = game.conclude(climb.instance, point.theta, point)
-            if shortfall(answer.instance, answer.certificate) > tol / 10 and climb.unspent.any():
-                answer = _with_last_step(answer, climb.unspent)
+            answer = _concluded(climb, point.theta, point, tol)
     require(answer, tol)
     return replace(answer, trace=tuple(climb.trace), runaway=climb.runaway)
 
@@ -58,15 +58,18 @@ def require(
         )
 
 
-def _with_last_step(answer: Answer, step: Array) -> Answer:
-    """Apply to the law itself a step that is too small to add to large multipliers."""
-    instance, law = answer.instance, list(answer.law)
-    rewards = instance.features.reward(instance.flow, step[:, None])
-    for i, advantage in instance.flow.advantages(answer.law, rewards):
-        law[i] = law[i] * (1 + np.clip(advantage[..., 0], -0.5, 0.5))
-        law[i] /= law[i].sum(axis=0)
-    moved = audited(instance, answer.theta, answer.sweep, answer.strategy, law, [])
-    return min(answer, moved, key=lambda each: shortfall(instance, each.certificate))
+def _concluded(climb: Climb, theta: Array, point: Point, tol: float) -> Answer:
+    """Audit a point, and again with its law tilted if rounding has left it a residual."""
+    instance = climb.instance
+    answer = climb.game.conclude(instance, theta, point)
+    if shortfall(instance, answer.certificate) <= tol / 2 or not (climb.dense and len(theta)):
+        return answer
+    if not tol / 20 < climb.miss(point).certified < 1e-5:
+        return answer
+    tilted = copy.copy(point)
+    tilted.law = tilt(instance, point, climb.miss(point).size)
+    other = climb.game.conclude(instance, theta, tilted)
+    return min(answer, other, key=lambda each: shortfall(instance, each.certificate))
 
 
 def _follow(climb: Climb, point: Point, tol: float) -> Answer:
@@ -90,7 +93,7 @@ def _follow(climb: Climb, point: Point, tol: float) -> Answer:
         path.append((smoothing, point.theta))
         if smoothing > 1e-3 and len(point.theta):
             continue
-        answer = game.conclude(instance, _extrapolated(instance, path, 0.0), point)
+        answer = _concluded(climb, _extrapolated(instance, path, 0.0), point, tol)
         reached = shortfall(instance, answer.certificate)
         if best is None or reached < max(best[0], tol / 20):
             best = reached, answer

@@ -7,9 +7,12 @@ import numpy as np
 from kelly_cvx.ascent.game import Point
 from kelly_cvx.errors import ConvergenceError
 from kelly_cvx.model.base import Array
+from kelly_cvx.model.flow import Field, Mass, gram
+from kelly_cvx.model.problem import Instance
 from kelly_cvx.model.region import Region
 
 _FLAT = 1e-14  # an eigenvalue of the unit-diagonal Hessian that is lost in its rounding
+_FEW = 40
 _NOISE = 4e-16
 _INCONSISTENT = 1e-10
 
@@ -19,12 +22,18 @@ class Newton:
 
     def __init__(self, region: Region) -> None:
         self.region, self.hessian = region, np.zeros((0, 0))
+        self.rows = np.zeros(len(region.lower), dtype=bool)
         self.flat = False  # whether the last step met a direction without curvature
 
     def step(self, point: Point, size: Array, *, reuse: bool) -> Array:
         """Maximise the model. ``size`` is the scale of each row's moment."""
-        if not reuse:
-            self.hessian = point.curvature(np.eye(len(size)))
+        theta, slack = point.theta, self.region.nearest(point.moments) == point.moments
+        # Of many inequalities most are slack, and one that turns out to bind enters next time.
+        needed = ~(self.region.signed & slack & (theta == 0)) | (len(size) <= _FEW)
+        if not reuse or (needed > self.rows).any():
+            self.rows, self.hessian = needed, np.zeros((len(size), len(size)))
+            if needed.any():
+                self.hessian[np.ix_(needed, needed)] = point.curvature(np.eye(len(size))[:, needed])
         # A row that no law can move has only rounding in the Hessian.
         movable = self.hessian.diagonal() > 1e-24 * size
         hessian = self.hessian if movable.all() else self.hessian * movable * movable[:, None]
@@ -50,6 +59,27 @@ class Newton:
                 "some constraints are collinear to 1e-7 or closer without being redundant, so "
                 "rounding would decide the bets. Drop one, or constrain their scaled difference"
             )
+
+
+def tilt(instance: Instance, point: Point, size: Array) -> Field:
+    """Tilt a point's law just enough to remove a residual that is down to rounding.
+
+    Large or sharply smoothed multipliers cannot be set finely enough to do so themselves.
+    """
+    flow, law = instance.flow, list(point.law)
+    hessian = variance(instance, flow.forward(point.law), np.arange(len(size)))
+    step = _Model(hessian, point.theta, point.moments, size, instance.region).maximum()
+    for i, advantage in flow.advantages(point.law, instance.features.reward(flow, step[:, None])):
+        law[i] = law[i] * (1 + np.clip(advantage[..., 0], -0.5, 0.5))
+        law[i] /= law[i].sum(axis=0)
+    return law
+
+
+def variance(instance: Instance, mass: Mass, rows: Array) -> Array:
+    """Give how some rows' moments respond when a law is tilted by those rows."""
+    flow, features = instance.flow, instance.features
+    advantages = flow.advantages(mass.law, features.reward(flow, np.eye(features.size)[:, rows]))
+    return np.asarray(sum(gram(flow.weights[i] * mass.cells(i), a) for i, a in advantages))
 
 
 def spectrum(hessian: Array, size: Array) -> tuple[Array, Array, Array]:
@@ -173,7 +203,7 @@ class _Model:
             return move
         hessian = self.hessian[free][:, free] + np.diag(self.ridge[free])
         size = self.size[free]
-        if len(size) > 40 and (quick := _solve_if_regular(hessian, size, miss[free])) is not None:
+        if len(size) > _FEW and (quick := _solve_if_regular(hessian, size, miss[free])) is not None:
             move[free] = quick
             return move
         scale, values, vectors = spectrum(hessian, size)

@@ -276,6 +276,8 @@ class Flow(ABC):
 def gram(weights: Array, vectors: Array) -> Array:
     """Sum the outer products of the vectors along the last axis, with weights."""
     rows = (np.sqrt(weights)[..., None] * vectors).reshape(-1, vectors.shape[-1])
+    if rows.shape[1] > 16:
+        rows[np.abs(rows) < 1e-140] = 0  # products that underflow are a hundred times slower
     return np.asarray(rows.T @ rows)
 
 

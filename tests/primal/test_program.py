@@ -6,7 +6,7 @@ import pytest
 
 import kelly_cvx as kc
 from kelly_cvx.primal import conic
-from tests.support import EXACT, bet_distance, close, forecast, seeds, weather
+from tests.support import EXACT, bet_distance, close, forecast, matching, seeds, weather
 
 
 def test_the_program_solves_by_itself_and_its_tables_are_causal():
@@ -103,3 +103,13 @@ def test_random_payoff_matrices(seed):
     for solution in solutions:
         close(solution.growth, solutions[0].stats.conic_growth, 1e-6)
         close(kc.worst_case(problem, solution.strategy).growth, solutions[0].growth, 1e-8)
+
+
+@pytest.mark.parametrize("seed", seeds(2, 30))
+def test_payoffs_over_many_rounds_with_near_ties_at_every_scale(seed):
+    rng = np.random.default_rng(seed)
+    payoffs = kc.table(rng.choice([0, 0, 0.5, 1, 1.9, 3], (3, 4, 1)), "y x asset")
+    moves = kc.table(rng.dirichlet(np.ones(3), (3, 4)), "y x y_next")
+    market = kc.Market(4, 3, 30, payoffs=payoffs, dynamics=moves, initial=1 / 3)
+    solution = kc.solve(matching(market, kc.table(np.eye(4), "x k"), seed))
+    close(solution.growth, solution.stats.conic_growth, 1e-5)
