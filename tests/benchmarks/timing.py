@@ -1,10 +1,9 @@
-"""Time a call in a process of its own."""
+"""Time a call in a process of its own, on Linux."""
 
 import multiprocessing
-import resource
-import sys
 import time
 import warnings
+from pathlib import Path
 from typing import NamedTuple
 
 
@@ -30,9 +29,8 @@ def _measure_here(pipe, prepare, arguments):
         started = time.perf_counter()
         result = call()
         times.append(time.perf_counter() - started)
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
-            1e6 if sys.platform == "darwin" else 1e3
-        )
+        # Unlike getrusage, this does not inherit the parent's peak.
+        peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1e3
         pipe.send(Figure(min(times), result if isinstance(result, float) else None, peak))
         del result
 
