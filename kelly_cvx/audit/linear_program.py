@@ -1,8 +1,8 @@
 """The worst law for given bets, as a linear program over the mass of each cell."""
 
 import numpy as np
-from scipy import sparse
 
+from kelly_cvx.model import sparse
 from kelly_cvx.model.base import Array
 from kelly_cvx.model.flow import Field, Mass
 from kelly_cvx.model.problem import Instance

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from kelly_cvx.errors import ModelError, TooLargeError
+from kelly_cvx.model import sparse
 from kelly_cvx.model.base import Array, Matrix, Quantity, read_only, whole_number
 from kelly_cvx.model.display import Printable, Sheet
 from kelly_cvx.model.law import Law, as_law

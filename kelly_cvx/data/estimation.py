@@ -5,11 +5,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from kelly_cvx.data import bounds, sequences
 from kelly_cvx.errors import ModelError, TooLargeError
-from kelly_cvx.model import statistics
+from kelly_cvx.model import sparse, statistics
 from kelly_cvx.model.axes import Labels
 from kelly_cvx.model.base import Array, floats, fraction, instance_of
 from kelly_cvx.model.constraints import Constraint

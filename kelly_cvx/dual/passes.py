@@ -8,11 +8,11 @@ noise of the signals.
 """
 
 import numpy as np
-from scipy import sparse
 
 from kelly_cvx.ascent.climb import DENSE_ROWS
 from kelly_cvx.ascent.game import Answer, Point, audited
 from kelly_cvx.dual import backup
+from kelly_cvx.model import sparse
 from kelly_cvx.model.base import Array
 from kelly_cvx.model.flow import Field, Repeated, Sweep, each, gram, has_margin
 from kelly_cvx.model.problem import Instance

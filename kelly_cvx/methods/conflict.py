@@ -77,7 +77,8 @@ def _out_of_range(problem: Problem, i: int, components: list[int]) -> Infeasible
             subject = f"component {k}" if statistic._is_vector else "the statistic"
             return InfeasibleError(
                 f"no law meets constraint {i} ({constraint}): {subject} can only lie in "
-                f"[{least:.12g}, {most:.12g}], which misses by {miss:.3g}",
+                f"[{least:.12g}, {most:.12g}], and {asked[bool(least > asked[1])]:.12g} is "
+                f"{miss:.3g} outside",
                 (i,),
                 (least, most),
             )

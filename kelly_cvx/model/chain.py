@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import sparse
 
+from kelly_cvx.model import sparse
 from kelly_cvx.model.base import Array
 from kelly_cvx.model.flow import Field, Flow, Mass, Repeated, rounds_weight
 from kelly_cvx.model.step import Step, over_nodes

@@ -11,8 +11,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import sparse
 
+from kelly_cvx.model import sparse
 from kelly_cvx.model.base import Array, Matrix
 from kelly_cvx.model.flow import Field, Flow, Mass, Repeated, each
 from kelly_cvx.model.statistics import Statistic, Term

@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from kelly_cvx.errors import ModelError
+from kelly_cvx.model import sparse
 from kelly_cvx.model.base import Array
 from kelly_cvx.model.chain import Chain
 from kelly_cvx.model.flow import Backup, Field, Mass, Sweep, each

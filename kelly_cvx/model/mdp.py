@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from kelly_cvx.errors import ModelError
+from kelly_cvx.model import sparse
 from kelly_cvx.model.base import ROW_TOLERANCE, Array, floats, require
 from kelly_cvx.model.table import Table
 

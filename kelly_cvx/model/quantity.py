@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from kelly_cvx.errors import ModelError, TooLargeError
+from kelly_cvx.model import sparse
 from kelly_cvx.model.axes import HISTORIES, ROW_AXES, VOCABULARY, Axes, Labels
 from kelly_cvx.model.base import Array, Quantity, floats
 from kelly_cvx.model.histories import Histories

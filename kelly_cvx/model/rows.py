@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
 from kelly_cvx.errors import ModelError
+from kelly_cvx.model import sparse
 from kelly_cvx.model.axes import Axes
 from kelly_cvx.model.base import ROW_TOLERANCE, Array
 from kelly_cvx.model.values import Values, dense, multiply

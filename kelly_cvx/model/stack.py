@@ -3,8 +3,8 @@
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
+from kelly_cvx.model import sparse
 from kelly_cvx.model.base import Array, Matrix
 from kelly_cvx.model.flow import Field, Flow
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from kelly_cvx.errors import ModelError
+from kelly_cvx.model import sparse
 from kelly_cvx.model.axes import LAST_AXES, ROW_AXES
 from kelly_cvx.model.base import Immutable, Matrix, floats, read_only
 from kelly_cvx.model.values import check_entries

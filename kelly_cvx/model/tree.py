@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
-from scipy import sparse
 
 from kelly_cvx.errors import ModelError
+from kelly_cvx.model import sparse
 from kelly_cvx.model.base import Array
 from kelly_cvx.model.flow import Field, Flow, Mass
 from kelly_cvx.model.histories import Histories

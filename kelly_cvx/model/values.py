@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from kelly_cvx.errors import ModelError, TooLargeError
+from kelly_cvx.model import sparse
 from kelly_cvx.model.axes import ROW_AXES, Axes
 from kelly_cvx.model.base import Array, Matrix
 from kelly_cvx.model.histories import Histories

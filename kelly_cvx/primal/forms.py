@@ -10,8 +10,8 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from scipy import sparse
 
+from kelly_cvx.model import sparse
 from kelly_cvx.model.base import Array, Matrix
 from kelly_cvx.model.problem import Instance
 from kelly_cvx.model.stack import Stack, select

@@ -14,11 +14,11 @@ cash or a payoff matrix adds rows of its own, a node's conditions are those of `
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from scipy.sparse.linalg import splu
 from scipy.special import logsumexp
 
 from kelly_cvx.ascent.game import Answer, Point, audited
+from kelly_cvx.model import sparse
 from kelly_cvx.model.base import Array, log
 from kelly_cvx.model.flow import Sweep, gram, has_margin
 from kelly_cvx.model.problem import Instance
