@@ -1,6 +1,13 @@
 """Sphinx configuration. Every page with code is a notebook that runs when the docs build."""
 
+import os
+
+import matplotlib.font_manager  # noqa: F401 (builds the font cache now, so no page reports doing so)
+
 import kelly_cvx
+
+# Anything on stderr fails the build, and on a slow machine a progress bar would appear there.
+os.environ["TQDM_DISABLE"] = "1"
 
 project = "kelly_cvx"
 copyright = "2027, the kelly_cvx authors"
