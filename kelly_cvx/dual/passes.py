@@ -28,12 +28,8 @@ class Passes:
     def __init__(
         self, instance: Instance, theta: Array, sweep: Sweep, temperature: float = 1.0
     ) -> None:
-        self.instance, self.theta, self.sweep, self._temperature = (
-            instance,
-            theta,
-            sweep,
-            temperature,
-        )
+        self.instance, self.theta, self.sweep = instance, theta, sweep
+        self._temperature = temperature
         self.law: Field = [getattr(choice, "law", choice) for choice in sweep.choices]
         self.mass = instance.flow.forward(self.law)
         self.moments, self.magnitudes = instance.features.measure(instance.flow, self.mass)
@@ -60,14 +56,13 @@ class Passes:
         flow, features, pooled = self.instance.flow, self.instance.features, self.mass.pooled
         if len(rows) > (_SKETCH_ROWS if flow.sizes[0] <= linear.DIRECT_NODES else DENSE_ROWS):
             return None
-        rewards = features.reward(flow, select(rows, features.size).T.toarray())
-        alike = isinstance(rewards, Repeated) and len(flow) > 1 and flow.steps[0] is flow.steps[-1]
+        directions = select(rows, features.size).T.toarray()
+        # Asked of one reward: laying every row out for every round could exhaust the memory.
+        repeated = isinstance(features.reward(flow, self.theta), Repeated)
+        alike = repeated and len(flow) > 1 and flow.steps[0] is flow.steps[-1]
         if pooled is None or not alike or isinstance(self.sweep.choices[0], backup.Filled):
-            return (
-                self.curvature(select(rows, features.size).T.toarray())
-                if len(rows) <= DENSE_ROWS
-                else None
-            )
+            return self.curvature(directions) if len(rows) <= DENSE_ROWS else None
+        rewards = features.reward(flow, directions)
         visits = np.maximum(pooled.sum(axis=0), 1e-300)
         law, step = pooled / visits, flow.steps[0]
         goes_on = flow.market.discount * min(1 - flow.weights[-1] / flow.market._weight, 1 - 1e-7)
