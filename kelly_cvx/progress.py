@@ -36,4 +36,5 @@ class Progress:
 
 
 def _watched() -> bool:
-    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    """Tell whether this is a notebook or a terminal. A stream need have nothing but ``write``."""
+    return "ipykernel" in sys.modules or (hasattr(sys.stderr, "isatty") and sys.stderr.isatty())

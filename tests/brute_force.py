@@ -1,10 +1,13 @@
-"""Equation 12 by enumerating every path. Written from the paper, with no package code."""
+"""The game by enumerating every path. Written from the paper, with no package code."""
 
 import itertools
 import math
 
+import cvxpy as cp
 import numpy as np
 from scipy.optimize import minimize
+
+SOLVER = {"solver": "CLARABEL", "max_step_fraction": 0.8}  # long steps stall on some logarithms
 
 
 class Enumeration:
@@ -68,3 +71,73 @@ class Enumeration:
             options={"ftol": 1e-14, "maxiter": 2000},
         )
         return result.fun, conditionals(result.x)
+
+
+class Game:
+    """A game in raw arrays, with a variable for each history, to judge a claimed saddle point.
+
+    ``payoffs`` is [t, x_prev, y, x, asset], with cash as a column of ones if it is allowed, and
+    ``dynamics`` is [t, x_prev, y, x, y_next]. A *cell* is a history and its outcome.
+    """
+
+    def __init__(self, payoffs, dynamics, initial, previous, discount):
+        self.payoffs, self.discount = payoffs, discount
+        self.horizon, self.outcomes, signals = payoffs.shape[:3]
+        self.histories, chances = [], []
+        level = [((y,), (), initial[y]) for y in range(signals)]
+        for t in range(self.horizon):
+            self.histories += [(ys, xs) for ys, xs, _ in level]
+            chances += [chance for _, _, chance in level]
+            level = [
+                ((*ys, y), (*xs, x), chance * dynamics[t, (previous, *xs)[-1], ys[-1], x, y])
+                for ys, xs, chance in level
+                for x in range(self.outcomes)
+                for y in range(signals)
+            ]
+        self.signals = np.array(chances)[:, None]  # P(y^t‖x^{t-1})
+        self.states = tuple(
+            np.array([(len(xs), (previous, *xs)[-1], ys[-1]) for ys, xs in self.histories]).T
+        )
+        self.rounds = self.states[0][:, None]
+        self.parents = [
+            (self.histories.index((ys[:-1], xs[:-1])), xs[-1]) if xs else None
+            for ys, xs in self.histories
+        ]
+
+    def total(self, feature, at=None):
+        """Give each cell's coefficient in E[Σ discount^t f], or in E[f] of one round."""
+        weight = self.discount**self.rounds if at is None else self.rounds == at
+        return self.signals * weight * feature[self.states]
+
+    def mean(self, feature, at=None):
+        rounds = sum(self.discount**t for t in range(self.horizon)) if at is None else 1
+        return self.total(feature, at) / rounds
+
+    def tables(self, conditionals):
+        """Give P(x^t‖y^t) in each cell."""
+        tables = np.array(conditionals)
+        for i, parent in enumerate(self.parents):
+            tables[i] *= 1 if parent is None else tables[parent]
+        return tables
+
+    def log_payouts(self, holdings):
+        return np.log(np.einsum("hxa,ha->hx", self.payoffs[self.states], holdings))
+
+    def growth(self, tables, log_payouts):
+        weights = self.signals * self.discount**self.rounds
+        return cp.sum(cp.multiply(weights, cp.multiply(tables, log_payouts)))
+
+    def best_growth(self, tables):
+        """Give the growth of the best bets under a law."""
+        holdings = cp.Variable((len(self.histories), self.payoffs.shape[-1]), nonneg=True)
+        paid = cp.vstack([matrix @ row for matrix, row in zip(self.payoffs[self.states], holdings)])
+        goal = cp.Maximize(self.growth(tables, cp.log(paid)))
+        return cp.Problem(goal, [cp.sum(holdings, axis=1) == 1]).solve(**SOLVER)
+
+    def worst_growth(self, holdings, knowledge):
+        """Give the least growth of some bets, where ``knowledge(tables)`` lists constraints."""
+        tables = cp.Variable((len(self.histories), self.outcomes), nonneg=True)
+        before = cp.hstack([1 if parent is None else tables[parent] for parent in self.parents])
+        rows = [cp.sum(tables, axis=1) == before, *knowledge(tables)]
+        goal = cp.Minimize(self.growth(tables, self.log_payouts(holdings)))
+        return cp.Problem(goal, rows).solve(**SOLVER)

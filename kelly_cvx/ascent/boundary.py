@@ -57,7 +57,7 @@ def _flattened(instance: Instance, rough: Array, coarseness: float) -> Array:
     law = [evenly(choice.near) for choice in greatest_along(instance, rough, coarseness).choices]
     mass = flow.forward(law)
     size = np.maximum(features.measure(flow, mass)[1], 1e-6 * features.norm)[rows]
-    scale, values, vectors = spectrum(variance(instance, mass, rows), size)
+    scale, values, vectors = spectrum(variance(instance, mass, np.eye(len(rough))[:, rows]), size)
     bent = vectors[:, values > 1e-13]
     direction = np.zeros(len(rough))
     direction[rows] = rough[rows] - bent @ (bent.T @ (rough[rows] * scale)) / scale

@@ -7,7 +7,7 @@ import numpy as np
 
 from kelly_cvx.ascent import boundary
 from kelly_cvx.ascent.game import Game, Point
-from kelly_cvx.ascent.newton import Newton
+from kelly_cvx.ascent.newton import Newton, require_resolved
 from kelly_cvx.errors import ConvergenceError
 from kelly_cvx.model.base import Array
 from kelly_cvx.model.problem import Instance
@@ -45,6 +45,7 @@ class Climb:
     max_steps: int | None = None
     trace: list[Iterate] = field(default_factory=list)
     runaway: Array | None = None
+    widest: list[Array] | None = None
 
     def __post_init__(self) -> None:
         rows, cells = self.instance.features.size, self.instance.flow.cells
@@ -146,7 +147,7 @@ class Climb:
             length = float(np.abs(step).max())
             best, stalled = (miss.relative, 0) if miss.relative < best / 2 else (best, stalled + 1)
             stuck = miss.relative < 1e-15 or (stalled >= 4 and best < max(1e-9, 1e-14 / sharpness))
-            if stuck or max(miss.relative, miss.certified, length) <= aim:
+            if stuck or stalled > 30 or max(miss.relative, miss.certified, length) <= aim:
                 break
             running = length > max(0.3 * before, 0.01) and count > 3 and count % 3 == 0
             if watch and running and self._narrow(point, step):
@@ -161,8 +162,11 @@ class Climb:
             return point
         if watch and length > 0.1 and miss.relative < 1e-9:
             self.runaway = step
-        if model.flat and miss.relative < 1e-9 and not smoothing:
-            model.require_resolved(point, miss.rows, miss.size)
+        if watch:
+            self.widest = point.law
+        if model.flat and miss.relative < 1e-7:
+            binding = (point.theta != 0) | (miss.rows != 0)
+            require_resolved(self.instance, self.widest or point.law, binding, miss.rows, miss.size)
         return point
 
     def miss(self, point: Point) -> Miss:

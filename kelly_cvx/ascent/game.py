@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Protocol
 
-from kelly_cvx.audit.certificate import best_possible, certify
+from kelly_cvx.audit.certificate import affordable, best_possible, certify
 from kelly_cvx.model.base import Array
 from kelly_cvx.model.flow import Field, Mass, Sweep
 from kelly_cvx.model.problem import Instance
@@ -38,6 +38,8 @@ class Answer:
     strategy: Strategy
     certificate: Certificate
     mass: Mass
+    log_prices: Field | None = None
+    """The prices behind the certificate's upper bound."""
     trace: tuple[Iterate, ...] = ()
     runaway: Array | None = None
     """A direction in which the multipliers were still running off when the bets had converged."""
@@ -57,10 +59,11 @@ def audited(
     log_prices: Field,
 ) -> Answer:
     """Submit bets and a law to the audit, with the prices that bound all bets under that law."""
-    ceiling = best_possible(instance, law, log_prices)
+    log_prices = affordable(instance, log_prices)
+    ceiling = best_possible(law, log_prices)
     mass = instance.flow.forward(law)
     certificate = certify(instance, strategy._log_payouts(instance.flow), theta, mass, ceiling)
-    return Answer(instance, theta, sweep, strategy, certificate, mass)
+    return Answer(instance, theta, sweep, strategy, certificate, mass, log_prices)
 
 
 class Game(Protocol):

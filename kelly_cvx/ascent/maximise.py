@@ -13,7 +13,7 @@ import numpy as np
 from kelly_cvx.ascent import boundary
 from kelly_cvx.ascent.climb import Climb
 from kelly_cvx.ascent.game import Answer, Game, Point
-from kelly_cvx.ascent.newton import tilt
+from kelly_cvx.ascent.newton import COLLINEAR, nearly_collinear, tilt
 from kelly_cvx.audit.certificate import shortfall
 from kelly_cvx.errors import ConvergenceError
 from kelly_cvx.model.base import Array
@@ -42,6 +42,10 @@ def maximise(
             answer = _follow(climb, point, tol)
         else:
             answer = _concluded(climb, point.theta, point, tol)
+    if shortfall(answer.instance, answer.certificate) > tol and climb.widest and answer.theta.any():
+        size = climb.miss(point).size
+        if nearly_collinear(climb.instance, climb.widest, answer.theta != 0, size):
+            raise ConvergenceError(COLLINEAR)
     require(answer, tol)
     return replace(answer, trace=tuple(climb.trace), runaway=climb.runaway)
 

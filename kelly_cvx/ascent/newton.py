@@ -1,10 +1,12 @@
 """Newton's step: the exact maximum of σ plus a quadratic model of the rest."""
 
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
 
 from kelly_cvx.ascent.game import Point
+from kelly_cvx.audit.face import INFEASIBLE
 from kelly_cvx.errors import ConvergenceError
 from kelly_cvx.model.base import Array
 from kelly_cvx.model.flow import Field, Mass, gram
@@ -14,7 +16,12 @@ from kelly_cvx.model.region import Region
 _FLAT = 1e-14  # an eigenvalue of the unit-diagonal Hessian that is lost in its rounding
 _FEW = 40
 _NOISE = 4e-16
-_INCONSISTENT = 1e-10
+_INCONSISTENT = 2 * INFEASIBLE
+_NO_RESIDUAL = 1e-13
+COLLINEAR = (
+    "some constraints are nearly collinear without being redundant, so rounding would decide the "
+    "bets. Drop one, or constrain their scaled difference"
+)
 
 
 class Newton:
@@ -41,24 +48,31 @@ class Newton:
         step, self.flat = model.maximum(), model.flat
         return step
 
-    def require_resolved(self, point: Point, miss: Array, size: Array) -> None:
-        """Refuse a leftover residual that lies where rows are nearly, but not quite, dependent."""
-        if np.abs(miss / size).max() < 1e-13:
-            return
-        hessian = point.curvature(np.eye(len(size)))
-        rows = np.flatnonzero((point.theta != 0) | (miss != 0))
-        scale, values, vectors = spectrum(hessian[np.ix_(rows, rows)], size[rows])
-        flat = vectors[:, values <= _FLAT * max(values[-1], 1)]
-        along = flat @ (flat.T @ (miss[rows] / scale))
-        if np.abs(along * scale / size[rows]).max() < 1e-13:
-            return
-        direction = np.zeros((len(size), 1))
-        direction[rows, 0] = along / scale / np.linalg.norm(along)
-        if point.curvature(direction)[0, 0] > 1e-24:
-            raise ConvergenceError(
-                "some constraints are collinear to 1e-7 or closer without being redundant, so "
-                "rounding would decide the bets. Drop one, or constrain their scaled difference"
-            )
+
+def require_resolved(instance: Instance, law: Field, rows: Array, miss: Array, size: Array) -> None:
+    """Refuse a leftover residual that lies where rows are nearly, but not quite, dependent.
+
+    Dependence is a property of the rows, so it is judged by their plain variance under a law.
+    """
+    if np.abs(miss / size).max() < _NO_RESIDUAL:
+        return
+    mass, basis = instance.flow.forward(law), np.eye(len(size))[:, rows]
+    scale, values, vectors = spectrum(variance(instance, mass, basis), size[rows])
+    flat = vectors[:, values <= _FLAT * max(values[-1], 1)]
+    along = flat @ (flat.T @ (miss[rows] / scale))
+    if np.abs(along * scale / size[rows]).max() < _NO_RESIDUAL:
+        return
+    direction = basis @ (along / scale / np.linalg.norm(along))
+    if variance(instance, mass, direction[:, None])[0, 0] > 1e-24:
+        raise ConvergenceError(COLLINEAR)
+
+
+def nearly_collinear(instance: Instance, law: Field, rows: Array, size: Array) -> bool:
+    """Tell whether some rows are dependent to about 1e-5, without being redundant."""
+    mass, basis = instance.flow.forward(law), np.eye(len(size))[:, rows]
+    scale, values, vectors = spectrum(variance(instance, mass, basis), size[rows])
+    directions = basis @ (vectors[:, values <= 1e-10] / scale[:, None])
+    return bool(directions.size) and variance(instance, mass, directions).trace() > 1e-24
 
 
 def tilt(instance: Instance, point: Point, size: Array) -> Field:
@@ -67,7 +81,7 @@ def tilt(instance: Instance, point: Point, size: Array) -> Field:
     Large or sharply smoothed multipliers cannot be set finely enough to do so themselves.
     """
     flow, law = instance.flow, list(point.law)
-    hessian = variance(instance, flow.forward(point.law), np.arange(len(size)))
+    hessian = variance(instance, flow.forward(point.law), np.eye(len(size)))
     step = _Model(hessian, point.theta, point.moments, size, instance.region).maximum()
     for i, advantage in flow.advantages(point.law, instance.features.reward(flow, step[:, None])):
         law[i] = law[i] * (1 + np.clip(advantage[..., 0], -0.5, 0.5))
@@ -75,10 +89,10 @@ def tilt(instance: Instance, point: Point, size: Array) -> Field:
     return law
 
 
-def variance(instance: Instance, mass: Mass, rows: Array) -> Array:
-    """Give how some rows' moments respond when a law is tilted by those rows."""
+def variance(instance: Instance, mass: Mass, directions: Array) -> Array:
+    """Give how the moments respond along some directions when a law is tilted along them."""
     flow, features = instance.flow, instance.features
-    advantages = flow.advantages(mass.law, features.reward(flow, np.eye(features.size)[:, rows]))
+    advantages = flow.advantages(mass.law, features.reward(flow, directions))
     return np.asarray(sum(gram(flow.weights[i] * mass.cells(i), a) for i, a in advantages))
 
 
@@ -109,47 +123,94 @@ class _Model:
         self.flat = False
 
     def maximum(self) -> Array:
-        balls = self.region.balls
-        if not balls:
+        if not self.region.balls:
             return self._over_intervals()
-        for rows, radius in balls:
-            self._set_ball(rows, np.linalg.norm(self.theta[rows]) / radius)
-        for _ in range(1 if len(balls) == 1 else 30):
-            before = self.step.copy()
-            for rows, radius in balls:
-                self._fit_ball(rows, radius)
-            if np.abs(self.step - before).max() <= 1e-3 * np.abs(self.step).max():
+        radii = np.array([ball.radius for ball in self.region.balls])
+        gives = (
+            np.array([np.linalg.norm(self.theta[rows]) for rows, _ in self.region.balls]) / radii
+        )
+        most = 100 * (1 + np.abs(self.theta).max()) / radii
+        offsets, before = self._offsets(gives), np.inf
+
+        def error(gives: Array, offsets: Array) -> float:
+            excess = np.linalg.norm(offsets, axis=1) / radii - 1
+            return float(np.maximum(excess * (gives < most), -excess * (gives > 0)).max())
+
+        for _ in range(30):
+            now = error(gives, offsets)
+            if now <= 1e-15 or 1e-6 > now > before / 2:
                 break
+            move = self._newton_on_gives(gives, offsets, radii, most)
+
+            @cache
+            def slope(share: float) -> float:
+                squares = (self._offsets(gives + share * move) ** 2).sum(axis=1)
+                return float(move @ (squares - radii**2))
+
+            offsets = self._offsets(gives + move)
+            if (
+                now > 1e-6
+                and error(gives + move, offsets) > now / 2
+                and slope(1.0) < 0 < slope(0.0)
+            ):
+                from scipy.optimize import brentq
+
+                move *= brentq(slope, 0, 1, xtol=1e-300, rtol=1e-3, disp=False)
+                offsets = self._offsets(gives + move)
+            elif slope.cache_info().currsize:
+                offsets = self._offsets(gives + move)
+            gives, before = (
+                np.where(move == most - gives, most, np.clip(gives + move, 0, most)),
+                now,
+            )
         return self.step
 
-    def _set_ball(self, rows: slice, give: float | np.floating) -> None:
-        self.held[rows], self.ridge[rows] = give == 0, 1 / give if give else 0.0
-        if not give:
-            self.step[rows] = -self.theta[rows]
+    def _offsets(self, gives: Array) -> Array:
+        balls = self.region.balls
+        for (rows, _), give in zip(balls, gives):
+            self.held[rows], self.ridge[rows] = give <= 0, 1 / give if give > 0 else 0.0
+            if give <= 0:
+                self.step[rows] = -self.theta[rows]
+        step = self._over_intervals()
+        offsets, miss = np.zeros((len(balls), len(step))), self._miss(self.region.lower)
+        for b, ((rows, _), give) in enumerate(zip(balls, gives)):
+            offsets[b, rows] = (self.theta + step)[rows] / give if give > 0 else miss[rows]
+        return offsets
 
-    def _fit_ball(self, rows: slice, radius: float) -> None:
-        """Find the ridge at which the model's moments lie on the sphere, if they are not inside."""
-        from scipy.optimize import brentq  # slow to import, and most programs never need it
+    def _newton_on_gives(self, gives: Array, offsets: Array, radii: Array, most: Array) -> Array:
+        from scipy.optimize import lsq_linear
 
-        def inside(give: float) -> float:
-            self._set_ball(rows, give)
-            step = self._over_intervals()
-            offset = (
-                (self.theta + step)[rows] / give if give else self._miss(self.region.lower)[rows]
+        distances = np.linalg.norm(offsets, axis=1)
+        active = ((gives > 0) | (distances > radii)) & (distances > 0)
+        move = -gives
+        if not active.any():
+            return move
+        flat = self.flat
+        inverse = self._inverse(~(self.region.signed & (self.theta + self.step == 0)) & ~self.held)
+        self.flat = flat
+        changes = np.array(
+            [
+                inverse(o / g) if g > 0 else o - inverse(self.hessian @ o)
+                for o, g in zip(offsets[active], gives[active])
+            ]
+        )
+        d, r = distances[active], radii[active]
+        response = offsets[active] @ self.hessian @ changes.T
+        secular = np.sqrt(r * (d + r) / 2) / d
+        response = (response + response.T) / 2 * secular * secular[:, None]
+        scale, values, vectors = spectrum(response, 1e-12 * d**2)
+        root = np.sqrt(np.maximum(values, 1e-10))
+        factor = root[:, None] * vectors.T
+        pull = vectors.T @ ((d - r) * (d + r) / 2 / scale) / root
+        newton = vectors @ (pull / root) / scale
+        low, high = -gives[active], (most - gives)[active]
+        if ((newton < low) | (newton > high)).any():
+            fit = lsq_linear(factor, pull, (low * scale, high * scale), method="bvls", tol=1e-15)
+            newton = np.where(
+                fit.active_mask < 0, low, np.where(fit.active_mask > 0, high, fit.x / scale)
             )
-            return float(
-                radius / max(float(np.linalg.norm(offset)), 1e-300) - 1
-            )  # nearly linear in give
-
-        known = cache(inside)  # the root finder must see the very signs that made its bracket
-        if known(0.0) >= 0:
-            return
-        low, high = 0.0, 1.001 * (np.linalg.norm(self.theta[rows]) or 1.0) / radius
-        while known(high) < 0:
-            if high * radius > 1e12 * (1 + np.abs(self.theta).max()):
-                return  # the ball is out of the model's reach
-            low, high = high, 10 * high
-        inside(brentq(known, low, high, xtol=1e-300, rtol=1e-15, disp=False))
+        move[active] = newton
+        return move
 
     def _miss(self, target: Array) -> Array:
         return np.asarray(target - self.moments - self.hessian @ self.step)
@@ -169,7 +230,7 @@ class _Model:
                 break
             free = (~idle | entering) & ~self.held
             while True:
-                move = self._solve(free, miss)
+                move = self._inverse(free)(miss)
                 backwards = entering & free & (move * miss < 0)
                 if not backwards.any():
                     break
@@ -197,30 +258,43 @@ class _Model:
             bounds.gain(self.theta, step, self.moments) - (step @ self.hessian @ step + ridge) / 2
         )
 
-    def _solve(self, free: Array, miss: Array) -> Array:
-        move = np.zeros(len(free))
-        if not free.any():
-            return move
+    def _inverse(self, free: Array) -> Callable[[Array], Array]:
+        """Factor the model over the free rows. Give the map from a miss to the move that ends it."""
         hessian = self.hessian[free][:, free] + np.diag(self.ridge[free])
         size = self.size[free]
-        if len(size) > _FEW and (quick := _solve_if_regular(hessian, size, miss[free])) is not None:
-            move[free] = quick
+        solve = _cholesky(hessian, size) if len(size) > _FEW else None
+        if solve is None and free.any():
+            solve, self.flat = _by_spectrum(hessian, size)
+
+        def inverse(miss: Array) -> Array:
+            move = np.zeros(len(free))
+            if solve is not None:
+                move[free] = solve(miss[free])
             return move
-        scale, values, vectors = spectrum(hessian, size)
-        parts, least = vectors.T @ (miss[free] / scale), _FLAT * max(values[-1], 1)
-        flat = values <= least
-        self.flat = bool(flat.any())
-        # Redundant rows whose targets disagree only by rounding must not send θ off to infinity.
-        if (
-            flat.any()
-            and (np.abs(vectors[:, flat] @ parts[flat]) * scale <= _INCONSISTENT * size).all()
-        ):
-            parts[flat] = 0
-        move[free] = vectors @ (parts / np.maximum(values, least)) / scale
-        return move
+
+        return inverse
 
 
-def _solve_if_regular(hessian: Array, size: Array, miss: Array) -> Array | None:
+def _by_spectrum(hessian: Array, size: Array) -> tuple[Callable[[Array], Array], bool]:
+    scale, values, vectors = spectrum(hessian, size)
+    least = _FLAT * max(values[-1], 1)
+    flat = values <= least
+
+    def solve(miss: Array) -> Array:
+        parts = vectors.T @ (miss / scale)
+        if flat.any():
+            # Redundant rows whose targets disagree only by rounding must not send θ off to
+            # infinity. The rows share the disagreement in proportion to their sizes.
+            root = np.sqrt(size)
+            shared = root * np.linalg.lstsq(vectors[:, flat].T * (root / scale), parts[flat])[0]
+            if (np.abs(shared) <= _INCONSISTENT * size).all():
+                parts = np.where(flat, 0.0, vectors.T @ ((miss - shared) / scale))
+        return np.asarray(vectors @ (parts / np.maximum(values, least)) / scale)
+
+    return solve, bool(flat.any())
+
+
+def _cholesky(hessian: Array, size: Array) -> Callable[[Array], Array] | None:
     """Solve by Cholesky, which is ten times faster than the spectrum, if that is safe."""
     from scipy.linalg import lapack  # slow to import, and small problems never need it
 
@@ -229,4 +303,4 @@ def _solve_if_regular(hessian: Array, size: Array, miss: Array) -> Array | None:
     factor, failed = lapack.dpotrf(scaled)
     if failed or lapack.dpocon(factor, max(np.abs(scaled).sum(axis=0).max(), 1))[0] < 1e-11:
         return None
-    return np.asarray(lapack.dpotrs(factor, miss / scale)[0] / scale)
+    return lambda miss: np.asarray(lapack.dpotrs(factor, miss / scale)[0] / scale)

@@ -38,13 +38,11 @@ def guaranteed(
     return instance.region.support(theta) - greatest(flow, reward, guess=guess).total
 
 
-def best_possible(
-    instance: Instance, law: Field, log_prices: Field | None = None
-) -> Iterator[Array]:
-    """Yield log(p / r), with the prices first lowered until no asset is worth over its cost."""
+def affordable(instance: Instance, log_prices: Field | None = None) -> Field:
+    """Lower some log prices, by default the odds' own, until no asset is worth over its cost."""
     flow, market = instance.flow, instance.flow.market
 
-    def affordable(log_r: Array, book: Array) -> Array:
+    def lowered(log_r: Array, book: Array) -> Array:
         if market._payoffs is None:
             log_r = np.minimum(log_r, book)
         worth = np.exp(log_r).sum(axis=0) if market.cash else 1.0
@@ -54,7 +52,12 @@ def best_possible(
         return np.asarray(np.maximum(log_r - np.log(np.maximum(worth, 1.0)), -1e300))
 
     book = flow.log_q if market._payoffs is None else flow.payoffs
-    for p, log_r in zip(law, each(affordable, log_prices or instance.log_q, book), strict=True):
+    return each(lowered, log_prices or instance.log_q, book)
+
+
+def best_possible(law: Field, log_prices: Field) -> Iterator[Array]:
+    """Yield log(p / r), for prices that are affordable."""
+    for p, log_r in zip(law, log_prices, strict=True):
         yield np.log(np.maximum(p, 1e-320)) - log_r
 
 

@@ -10,8 +10,9 @@ from kelly_cvx.data import bounds, sequences
 from kelly_cvx.errors import ModelError, TooLargeError
 from kelly_cvx.model import sparse, statistics
 from kelly_cvx.model.axes import Labels
-from kelly_cvx.model.base import Array, floats, fraction, instance_of
+from kelly_cvx.model.base import Array, fraction, instance_of
 from kelly_cvx.model.constraints import Constraint
+from kelly_cvx.model.labelled import floats
 from kelly_cvx.model.market import Market
 from kelly_cvx.model.statistics import Comparable, Conditional
 from kelly_cvx.model.table import Table

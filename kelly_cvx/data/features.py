@@ -10,7 +10,8 @@ import numpy as np
 from kelly_cvx.data import cells
 from kelly_cvx.data.events import Events
 from kelly_cvx.errors import ModelError
-from kelly_cvx.model.base import Array, floats, instance_of
+from kelly_cvx.model.base import Array, instance_of
+from kelly_cvx.model.labelled import floats
 from kelly_cvx.model.quantity import call_on, parameters
 from kelly_cvx.model.values import check_entries
 

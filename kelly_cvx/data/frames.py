@@ -12,6 +12,7 @@ from kelly_cvx.data import cells
 from kelly_cvx.errors import ModelError, TooLargeError
 from kelly_cvx.model.base import Array
 from kelly_cvx.model.display import listing
+from kelly_cvx.model.labelled import as_pandas
 
 MAX_CELLS = 5_000_000
 
@@ -20,8 +21,11 @@ class Source:
     """A private copy of the user's frame, whose cells are read once for each distinct value."""
 
     def __init__(self, frame: Any) -> None:
+        frame = as_pandas(frame, "frame")
         if not hasattr(frame, "columns") or not hasattr(frame, "iloc"):
-            raise ModelError(f"frame must be a pandas DataFrame, not {type(frame).__name__}")
+            raise ModelError(
+                f"frame must be a pandas or Polars DataFrame, not {type(frame).__name__}"
+            )
         check_size(len(frame))
         self.frame, self.columns = frame.copy(), list(frame.columns)
 

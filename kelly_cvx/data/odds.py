@@ -8,7 +8,8 @@ import numpy as np
 
 from kelly_cvx.data import cells
 from kelly_cvx.errors import ModelError
-from kelly_cvx.model.base import Array, choice, floats, fraction, require
+from kelly_cvx.model.base import Array, choice, fraction, require
+from kelly_cvx.model.labelled import Labelled, as_pandas, refuse_nested_labels
 
 _EVENS = ("evens", "even", "evs", "ev")
 
@@ -76,6 +77,7 @@ def decimal_odds(values: Any, odds_format: str, commission: float = 0) -> Any:
     >>> kc.decimal_odds(-200, "american", commission=0.05)
     1.475
     """
+    values = as_pandas(values, "values")
     if isinstance(values, Mapping):
         return dict(
             zip(
@@ -98,6 +100,7 @@ def converted(
     if getattr(getattr(values, "dtype", None), "kind", "") in ("m", "M"):
         raise ModelError(f"{argument} holds dates: a spreadsheet may have taken 5/2 for one")
     given = np.array(values, dtype=object)
+    refuse_nested_labels(values, given.ndim, argument)
     odds = np.empty(given.shape)
     for index, cell in np.ndenumerate(given):
         try:
@@ -127,13 +130,14 @@ def implied_probabilities(odds: Any, method: str = "proportional") -> Any:
     array([0.37299, 0.40478, 0.22223])
     """
     choice(method, "method", ("proportional", "power", "shin"))
+    odds = as_pandas(odds, "odds")
     if isinstance(odds, Mapping):
         return dict(zip(odds, implied_probabilities(list(odds.values()), method).tolist()))
     if hasattr(odds, "columns") and (gaps := odds.isna().any(axis=1).to_numpy()).any():
         unknown = gaps[:, None] | odds.isna()
         fair = odds.astype(float).mask(unknown, odds.shape[1])  # a stand-in, blanked out again
         return implied_probabilities(fair, method).mask(unknown)
-    decimal = floats(odds, "odds")
+    decimal = Labelled.read(odds, "odds").array
     if not decimal.ndim or decimal.shape[-1] < 2:
         raise ModelError(f"odds has shape {decimal.shape}: give the price of every outcome")
     require(decimal >= 1, decimal, "odds", "decimal odds are at least 1")

@@ -9,6 +9,7 @@ import numpy as np
 from kelly_cvx.errors import ModelError
 from kelly_cvx.model.axes import Labels
 from kelly_cvx.model.base import Array
+from kelly_cvx.model.labelled import arrange, keys_of
 from kelly_cvx.model.values import check_entries
 
 
@@ -16,6 +17,7 @@ def rounds(
     outcomes: Labels, signals: Labels, xs: Any, ys: Any, previous: Any
 ) -> dict[str, tuple[Array, int]]:
     """Give each axis's position in every observed round, -1 where unknown, and its length."""
+    ys = _paired(xs, ys)
     x, lengths = _sequences(xs, outcomes, "xs")
     if ys is None and len(signals) > 1:
         raise ModelError("ys is needed: give the signal of each observed round")
@@ -35,6 +37,16 @@ def rounds(
         "y": (y, sizes[1]),
         "y_next": (y_next, sizes[1]),
     }
+
+
+def _paired(xs: Any, ys: Any) -> Any:
+    """Put the signals in the order of the outcomes' index, where both are pandas Series."""
+    if isinstance(xs, list | tuple) and isinstance(ys, list | tuple) and len(xs) == len(ys):
+        return list(map(_paired, xs, ys)) if any(map(keys_of, xs[:1])) else ys
+    rounds, own = keys_of(xs), keys_of(ys)
+    if rounds == own or not all(hasattr(data, "iloc") and data.ndim == 1 for data in (xs, ys)):
+        return ys
+    return arrange(ys.to_numpy(), 0, own[0], Labels(rounds[0], "index labels of xs"), "ys")
 
 
 def _sequences(data: Any, labels: Labels, argument: str) -> tuple[Array, list[int]]:

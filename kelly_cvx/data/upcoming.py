@@ -9,14 +9,17 @@ from kelly_cvx.data import cells
 from kelly_cvx.data.features import EventFeatures, Offers
 from kelly_cvx.data.odds import converted
 from kelly_cvx.errors import ModelError
+from kelly_cvx.model.axes import Labels
 from kelly_cvx.model.base import Array
+from kelly_cvx.model.labelled import arrange, as_pandas, has_labels, keys_of
 
 
 def read(
     features: EventFeatures, odds: Any, columns: Mapping[str, Any]
 ) -> tuple[Offers, tuple[Any, ...]]:
     """Give the event, and the labels of its outcomes."""
-    named = _is_labelled(odds)
+    odds = as_pandas(odds, "odds")
+    named = has_labels(odds)
     labels = features.outcomes or (tuple(odds.keys()) if named else tuple(range(np.size(odds))))
     prices = converted(_in_order(odds, labels, "odds"), "odds", *features.format)
     if len(labels) < 2 or prices.ndim != 1:
@@ -42,12 +45,6 @@ def read(
     return Offers(prices[None], found), labels
 
 
-def _is_labelled(values: Any) -> bool:
-    if hasattr(values, "iloc"):
-        return list(values.index) != list(range(len(values)))
-    return isinstance(values, Mapping)
-
-
 def _in_order(values: Any, labels: tuple[Any, ...], argument: str) -> list[Any]:
     """Give one value for each label: matched by label if they have any, and else by position."""
     if (np.ndim(values) == 0 and not isinstance(values, Mapping)) or len(values) != len(labels):
@@ -55,14 +52,15 @@ def _in_order(values: Any, labels: tuple[Any, ...], argument: str) -> list[Any]:
         raise ModelError(
             f"{argument} is {values!r:.80}: give one {kind} for each of {labels!r:.80}"
         )
-    if not _is_labelled(values):
-        return list(np.asarray(values) if hasattr(values, "iloc") else values)
-    own = cells.by_key(values.keys(), argument)
-    if missing := [label for label in labels if cells.key(label) not in own]:
-        raise ModelError(
-            f"{argument} has nothing for {missing[0]!r}: it has {list(own.values())!r:.80}"
-        )
-    return [values[own[cells.key(label)]] for label in labels]
+    values = as_pandas(values, argument)
+    if not (axes := keys_of(values)):
+        return list(values)
+    given = list(values.values() if isinstance(values, Mapping) else np.asarray(values))
+    keys, spelled = axes[0], cells.by_key(labels, argument)
+    if isinstance(keys, list):
+        keys = [spelled.get(cells.key(key), key) for key in keys]
+    order = arrange(np.arange(len(given)), 0, keys, Labels(labels, "outcomes"), argument)
+    return [given[i] for i in order]
 
 
 def _cleaned(values: list[Any], spelling: cells.Spelling, argument: str) -> Array:

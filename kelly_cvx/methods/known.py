@@ -7,8 +7,9 @@ import numpy as np
 
 from kelly_cvx.dual import backup
 from kelly_cvx.errors import ConvergenceError, ModelError
-from kelly_cvx.model.base import Array, Quantity, floats, log
+from kelly_cvx.model.base import Array, Quantity, log
 from kelly_cvx.model.flow import each, has_margin
+from kelly_cvx.model.labelled import as_pandas, floats, has_labels, keys_of
 from kelly_cvx.model.law import Law, as_law
 from kelly_cvx.model.market import Market
 from kelly_cvx.model.strategy import Bet, Strategy
@@ -103,12 +104,11 @@ def _at_payoffs(law: Array, payoffs: Array, cash: bool) -> tuple[Array, Array]:
 
 def _outcomes(probabilities: Quantity, odds: Quantity, payoffs: Quantity) -> Any:
     """Take the labels from whichever argument has some, and else count the probabilities."""
-    named = [q for q in (odds, probabilities) if isinstance(q, Mapping) or hasattr(q, "iloc")]
-    if not isinstance(odds, Mapping):
-        named.reverse()
-    if named:
-        return list(named[0].keys())
-    if isinstance(payoffs, Table) and "x" in payoffs.axes and payoffs._labels:
+    sources = (odds, probabilities) if isinstance(odds, Mapping) else (probabilities, odds)
+    for source in (as_pandas(source, "an argument") for source in sources):
+        if has_labels(source):
+            return keys_of(source)[0]
+    if isinstance(payoffs, Table) and "x" in payoffs.axes and payoffs._keys:
         return payoffs._names("x")
     array = floats(probabilities, "probabilities")
     if array.ndim != 1 or not len(array):

@@ -9,8 +9,9 @@ from kelly_cvx.dual.fit import is_exact
 from kelly_cvx.dual.passes import Betting
 from kelly_cvx.errors import ModelError
 from kelly_cvx.methods.choice import CONIC, conic_instance, select
-from kelly_cvx.model.base import Array, floats, read_only, require
+from kelly_cvx.model.base import Array, read_only, require
 from kelly_cvx.model.display import Printable, Sheet, listing
+from kelly_cvx.model.labelled import by_label, floats
 from kelly_cvx.model.problem import Instance, Problem
 from kelly_cvx.model.rounds import Rounds, ValueFunction
 from kelly_cvx.model.solution import Stats
@@ -44,7 +45,11 @@ class DualValue(Printable):
     stats: Stats
 
     def _sheet(self) -> Sheet:
-        facts = [("value", self.value), ("gradient", listing(self.gradient.tolist()))]
+        facts = [
+            ("value", self.value),
+            *self.stats.beside(self.value),
+            ("gradient", listing(self.gradient.tolist())),
+        ]
         return Sheet(f"Dual function by {self.stats.method}", facts)
 
 
@@ -117,7 +122,12 @@ def dual_function(
 
 def _components(problem: Problem, theta: Any) -> list[Array]:
     entries = theta if isinstance(theta, list | tuple) else [theta]
-    flat = np.concatenate([np.zeros(0), *(floats(entry, "theta").ravel() for entry in entries)])
+    if len(entries) == len(problem.constraints):
+        labels = [constraint.statistic._labels for constraint in problem.constraints]
+        arrays = [by_label(entry, [own], "theta") for entry, own in zip(entries, labels)]
+    else:
+        arrays = [floats(entry, "theta") for entry in entries]
+    flat = np.concatenate([np.zeros(0), *(array.ravel() for array in arrays)])
     sizes = [constraint.statistic.size for constraint in problem.constraints]
     if len(flat) != sum(sizes):
         raise ModelError(

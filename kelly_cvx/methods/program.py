@@ -27,7 +27,7 @@ class Program(Printable):
     @property
     def problem(self) -> Any:
         """The ``cvxpy.Problem``. Its optimal value is the growth."""
-        return self._conic.problem
+        return self._conic.epigraph
 
     @cached_property
     def tables(self) -> tuple[Any, ...]:

@@ -1,5 +1,6 @@
 """The worst case of anybody's strategy."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,11 +15,12 @@ from kelly_cvx.methods.choice import tolerance
 from kelly_cvx.methods.conflict import explained
 from kelly_cvx.model.base import Array, Quantity, instance_of
 from kelly_cvx.model.display import Sheet
-from kelly_cvx.model.flow import Sweep, each
+from kelly_cvx.model.flow import Flow, Sweep, each
 from kelly_cvx.model.law import Law
 from kelly_cvx.model.problem import Instance, Problem
 from kelly_cvx.model.solution import Certificate, Certified
 from kelly_cvx.model.strategy import Strategy, as_strategy
+from kelly_cvx.model.values import Needs
 
 _SIMPLEX_CELLS = 5000
 
@@ -71,9 +73,33 @@ def worst_case(
     instance_of(problem, "problem", Problem)
     bets, accuracy = as_strategy(problem.market, strategy), tolerance(tol, 1e-8)
 
+    witness = bets._witness
+    if (
+        witness
+        and witness.instance.problem is problem
+        and bets._flow.cells > _SIMPLEX_CELLS * (not bets._flow.repeats)
+    ):
+        # A solution's strategy brings the optimum along, which is quicker to check than to find.
+        flow, paid = bets._flow, list(bets._log_payouts(bets._flow))
+        certificate = certify(
+            witness.instance, paid, witness.theta, flow.forward(witness.law), paid
+        )
+        if shortfall(witness.instance, certificate) <= accuracy:
+            return WorstCase(problem, Law(flow, witness.law), certificate)
+    return against(problem, bets, bets._log_payouts, bets._flow.needs, accuracy)
+
+
+def against(
+    problem: Problem,
+    bets: Strategy,
+    log_payouts: Callable[[Flow], Iterable[Array]],
+    needs: Needs,
+    accuracy: float,
+) -> WorstCase:
+    """Find the worst case of any payouts, which can be laid out on each flow with these needs."""
+
     def attempt(instance: Instance, start: Array | None) -> Answer:
-        flow = instance.flow
-        paid = list(bets._log_payouts(flow))
+        paid = list(log_payouts(instance.flow))
         if _ruinous(instance, paid):
             # The law nearest the odds uses every cell that any allowed law can.
             widest = maximise(Nearest(), instance, accuracy)
@@ -89,21 +115,8 @@ def worst_case(
                 return Answer(instance, theta, Sweep([], [], [], 0.0), bets, certificate, mass)
         return maximise(Reply(bets, paid), instance, accuracy)
 
-    witness = bets._witness
-    if (
-        witness
-        and witness.instance.problem is problem
-        and bets._flow.cells > _SIMPLEX_CELLS * (not bets._flow.repeats)
-    ):
-        # A solution's strategy brings the optimum along, which is quicker to check than to find.
-        flow, paid = bets._flow, list(bets._log_payouts(bets._flow))
-        certificate = certify(
-            witness.instance, paid, witness.theta, flow.forward(witness.law), paid
-        )
-        if shortfall(witness.instance, certificate) <= accuracy:
-            return WorstCase(problem, Law(flow, witness.law), certificate)
     with explained():
-        answer = on_settled_flow(problem, attempt, bets._flow.needs, patience=3)
+        answer = on_settled_flow(problem, attempt, needs, patience=3)
     return WorstCase(problem, Law(answer.instance.flow, answer.law), answer.certificate)
 
 

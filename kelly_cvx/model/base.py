@@ -2,7 +2,6 @@
 
 import math
 import numbers
-import reprlib
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -43,22 +42,6 @@ def log(array: Array) -> Array:
     """Take logarithms, with zero going quietly to minus infinity."""
     with np.errstate(divide="ignore"):
         return np.asarray(np.log(array))
-
-
-def floats(value: Any, argument: str) -> Array:
-    """Copy numbers into a new float array."""
-    try:
-        if np.ma.is_masked(value):
-            raise ValueError("some entries are masked")
-        array = np.asarray(value)
-        if array.dtype.kind in "cmM":
-            raise TypeError(f"the entries are {array.dtype}")
-        return array.astype(float)
-    except (TypeError, ValueError) as error:
-        raise ModelError(
-            f"{argument} must be real numbers in a regular shape, "
-            f"not {reprlib.repr(value)} ({error})"
-        ) from None
 
 
 def require(valid: Any, array: Array, argument: str, rule: str) -> None:

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from kelly_cvx.errors import ModelError
-from kelly_cvx.model.base import Array, floats, read_only, require
+from kelly_cvx.model.base import Array, read_only, require
 from kelly_cvx.model.display import listing, text
+from kelly_cvx.model.labelled import by_label, floats
 
 if TYPE_CHECKING:
     from kelly_cvx.model.statistics import Comparable
@@ -70,7 +71,7 @@ class Constraint:
 
 def _bound(statistic: "Comparable", value: Any, impossible: float) -> Array:
     argument = f"the bound on {statistic.name}"
-    array = floats(value, argument)
+    array = by_label(value, [statistic._labels], argument)
     if array.shape not in ((), (statistic.size,)):
         raise ModelError(
             f"{argument} has shape {array.shape}, but the statistic has {statistic.size} "

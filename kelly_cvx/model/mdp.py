@@ -1,13 +1,17 @@
 """Translate a Markov decision process into the arguments of a market."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from kelly_cvx.errors import ModelError
 from kelly_cvx.model import sparse
-from kelly_cvx.model.base import ROW_TOLERANCE, Array, floats, require
+from kelly_cvx.model.axes import Labels
+from kelly_cvx.model.base import ROW_TOLERANCE, Array, require
+from kelly_cvx.model.labelled import Labelled, by_label, floats
 from kelly_cvx.model.table import Table
+from kelly_cvx.model.values import dense
 
 
 def translate(transitions: Any, prior: Any, allowed: Any, terminal: Any) -> dict[str, Any]:
@@ -69,9 +73,14 @@ def _transitions(transitions: Any) -> tuple[Any, list[str], int, int]:
 
 
 def _by_state_and_action(value: Any, argument: str, states: int, actions: int) -> Array:
+    labels = {"y": Labels(states, "states"), "x": Labels(actions, "actions")}
     if isinstance(value, Table) and sorted(value.axes) == ["x", "y"]:
-        value = value.array if value.axes[0] == "y" else value.array.T
-    array = floats(value.toarray() if sparse.issparse(value) else value, argument)
+        given = Labelled(dense(value.array), value._keys)
+        array = given.along([labels[axis] for axis in value.axes], argument)
+        array = array if value.axes[0] == "y" else array.T
+    else:
+        value = value.toarray() if sparse.issparse(value) else value
+        array = by_label(value, list(labels.values()), argument)
     if array.shape not in ((), (actions,), (states, actions)):
         raise ModelError(f"{argument} has shape {array.shape}, where {(states, actions)} is needed")
     return np.broadcast_to(array, (states, actions))
@@ -79,7 +88,9 @@ def _by_state_and_action(value: Any, argument: str, states: int, actions: int) -
 
 def _terminal(terminal: Any, states: int) -> Array:
     given = np.atleast_1d(sorted(terminal) if isinstance(terminal, set) else terminal)
-    if given.dtype == bool:
+    if isinstance(terminal, Mapping) or given.dtype == bool:
+        given = by_label(terminal, [Labels(states, "states")], "terminal")
+        require((given == 0) | (given == 1), given, "terminal", "a mask is true or false")
         if given.shape != (states,):
             raise ModelError(f"terminal has shape {given.shape}, where a mask needs {(states,)}")
         return np.flatnonzero(given)

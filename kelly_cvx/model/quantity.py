@@ -3,8 +3,8 @@
 import inspect
 import itertools
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,9 @@ import numpy as np
 from kelly_cvx.errors import ModelError, TooLargeError
 from kelly_cvx.model import sparse
 from kelly_cvx.model.axes import HISTORIES, ROW_AXES, VOCABULARY, Axes, Labels
-from kelly_cvx.model.base import Array, Quantity, floats
+from kelly_cvx.model.base import Array, Quantity
 from kelly_cvx.model.histories import Histories
+from kelly_cvx.model.labelled import Labelled, as_pandas, floats, has_labels, keys_of, rounds_of
 from kelly_cvx.model.table import Table
 from kelly_cvx.model.values import Values, at, check_entries, dense
 
@@ -91,29 +92,30 @@ def reads_history(quantity: Quantity, argument: str) -> bool:
     return any(name in HISTORIES for name in names)
 
 
-@dataclass(frozen=True)
 class Reader:
     """Reads one argument of one call."""
 
-    axes: Axes
-    argument: str
-    role: Role
+    def __init__(self, axes: Axes, argument: str, role: Role) -> None:
+        self.axes, self.argument, self.role = axes, argument, role
+        self._components: Labels | None = None
 
     def markov(self, quantity: Quantity) -> Values:
         """Tabulate a quantity that does not read the history."""
         if isinstance(quantity, Table):
             if sparse.issparse(quantity.array):
                 return self._sparse(quantity)
-            return self._dense(self._in_label_order(quantity), quantity.axes)
+            return self._table(Labelled(quantity.array, quantity._keys), quantity.axes)
         if callable(quantity):
             return self._function(quantity)
-        array = self._vector(getattr(quantity, "stakes", quantity))  # a Bet stands for its stakes
+        given = Labelled.read(quantity, self.argument)
+        array = given.array
         if array.ndim > 1:
             example = " ".join(self.role.axes[: 5 if self.role.last != "k" else 4][-array.ndim :])
             raise ModelError(
                 f"{self.argument} is a bare array of shape {array.shape}, whose axes could be in "
                 f'any order. Name them, as in kc.table({self.argument}, "{example}")'
             )
+        array = given.along([self.axes.labels(self.role.natural)], self.argument, self.role.missing)
         return self._dense(array, [self.role.natural][: array.ndim])
 
     def history(self, function: Callable[..., Any], levels: Sequence[Histories]) -> Values:
@@ -121,7 +123,7 @@ class Reader:
         arrays, lasts = zip(*(self._on_level(function, level) for level in levels), strict=True)
         if len({array.shape[::2] for array in arrays}) > 1:
             raise ModelError(f"{self.argument} returns vectors of different lengths")
-        return Values.on_levels(arrays, levels, lasts[0])
+        return replace(Values.on_levels(arrays, levels, lasts[0]), components=self._components)
 
     def _on_level(self, function: Callable[..., Any], level: Histories) -> tuple[Array, str | None]:
         names = self._parameters(function)
@@ -169,7 +171,8 @@ class Reader:
         results += call_on(function, self.argument, names, points)
         array, returned = self._results(results, names)
         axes = [*names, returned] if returned else names
-        return self._dense(array.reshape(*sizes, *array.shape[1:]) if axes else array[0], axes)
+        values = self._dense(array.reshape(*sizes, *array.shape[1:]) if axes else array[0], axes)
+        return replace(values, components=self._components)
 
     def _parameters(self, function: Callable[..., Any]) -> list[str]:
         names = parameters(function, self.argument, VOCABULARY)
@@ -188,12 +191,12 @@ class Reader:
 
     def _results(self, results: list[Any], names: Sequence[str]) -> tuple[Array, str | None]:
         """Stack what a function returned, and name the axis of its vectors if it gave any."""
-        if _is_labelled(results[0]):
-            results = [self._vector(result) for result in results]
+        axis = self.role.last or self.role.natural
+        if keys_of(as_pandas(results[0], self.argument)):
+            results = [self._returned(result, axis) for result in results]
         array = floats(results, f"what {self.argument} returns")
         if array.ndim == 1:
             return array, None
-        axis = self.role.last or self.role.natural
         if array.ndim > 2 or axis in names or (axis != "k" and array.shape[1] != self._size(axis)):
             raise ModelError(
                 f"{self.argument} returns an array of shape {array.shape[1:]}: return a number, "
@@ -201,35 +204,30 @@ class Reader:
             )
         return array, axis
 
-    def _vector(self, quantity: Quantity) -> Array:
-        """Read a number or an array as it is, and a mapping along the natural axis."""
-        if not _is_labelled(quantity):
-            return floats(quantity, self.argument)
-        labels = self.axes.labels(self.role.natural)
-        keys, given = list(quantity.keys()), floats([v for _, v in quantity.items()], self.argument)
-        if not isinstance(quantity, Mapping) and _unlabelled(keys, labels):
-            return given
-        if given.ndim != 1:
-            raise ModelError(f"{self.argument} must map each label to one number; see kc.table")
-        array = np.full(len(labels), self.role.missing or 0.0)
-        array[self._positions(keys, labels, complete=self.role.missing is None)] = given
-        return array
+    def _returned(self, result: Any, axis: str) -> Array:
+        """Put a labelled vector that a function returned in the order of its axis."""
+        given = Labelled.read(result, self.argument)
+        if axis != "k":
+            return given.along([self.axes.labels(axis)], self.argument, self.role.missing)
+        if self._components is None and has_labels(as_pandas(result, self.argument)):
+            # The first result names the components. Outcomes keep the market's order.
+            keys, outcomes = given.keys[0], self.axes.outcomes
+            names = outcomes.names if set(keys) == set(outcomes.names) else keys
+            self._components = Labels(names, "components")
+        return given.along([self._components], self.argument)
 
-    def _positions(self, keys: list[Any], labels: Labels, *, complete: bool) -> list[int]:
-        distinct = Labels(keys, self.argument)
-        positions = [labels.index(key, self.argument) for key in keys]
-        if complete and len(keys) < len(labels):
-            absent = next(name for name in labels.names if name not in distinct)
-            raise ModelError(f"{self.argument} has no value for the label {absent!r}")
-        return positions
-
-    def _in_label_order(self, table: Table) -> Array:
-        array = table.array
-        for i, (axis, keys) in enumerate(zip(table.axes, table._labels, strict=False)):
-            if axis not in ("t", "k") and not _unlabelled(keys, self.axes.labels(axis)):
-                positions = self._positions(keys, self.axes.labels(axis), complete=True)
-                array = array.take(np.argsort(positions), axis=i)
-        return np.asarray(array)
+    def _table(self, given: Labelled, axes: Sequence[str]) -> Values:
+        labels: list[Labels | None] = []
+        for axis, keys in zip(axes, given.keys, strict=False):
+            if axis == "k":
+                self._components = Labels(keys, "components") if isinstance(keys, list) else None
+                labels.append(None)
+            else:
+                labels.append(
+                    rounds_of(keys, self.argument) if axis == "t" else self.axes.labels(axis)
+                )
+        values = self._dense(given.along(labels, self.argument), axes)
+        return replace(values, components=self._components)
 
     def _size(self, axis: str) -> int:
         if axis not in self.role.axes:
@@ -287,13 +285,3 @@ class Reader:
         )
         matrix.eliminate_zeros()
         return Values(matrix if last in ("y_next", "k") else dense(matrix), shape, last)
-
-
-def _is_labelled(quantity: Any) -> bool:
-    """Tell whether this is a mapping or a pandas Series."""
-    return isinstance(quantity, Mapping) or (hasattr(quantity, "iloc") and quantity.ndim == 1)
-
-
-def _unlabelled(keys: list[Any], labels: Labels) -> bool:
-    """Tell whether a pandas index is just the default 0, 1, 2, ... and names no labels."""
-    return keys == list(range(len(keys))) and not all(key in labels for key in keys)

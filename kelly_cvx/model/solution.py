@@ -85,6 +85,16 @@ class Stats:
         """The number of steps in the trace."""
         return max(len(self.trace) - 1, 0)
 
+    def beside(self, polished: float) -> list[tuple[str, str]]:
+        """Give the line of a printed result that compares a conic solver's value with its own."""
+        if self.solver is None:
+            return []
+        said = f"{self.solver}: {self.conic_status}"
+        if self.conic_growth is None:
+            return [("conic value", f"none ({said}), so the polish started from nothing")]
+        difference = self.conic_growth - polished if math.isfinite(polished) else 0.0
+        return [("conic value", f"{self.conic_growth:.6g} nats ({said}, off by {difference:.0e})")]
+
     def __repr__(self) -> str:
         shown = {k: v for k, v in vars(self).items() if k != "trace" and v is not None}
         facts = ", ".join(f"{name}={value!r}" for name, value in shown.items())
@@ -192,4 +202,6 @@ class Solution(Certified):
     def _sheet(self) -> Sheet:
         header = ("", "constraint", "worst case", "binds", "d growth / d bound")
         title = f"Solution by {self.stats.method}"
-        return Sheet(title, self._facts(), header, self._constraint_rows(), self.notes)
+        facts = self._facts()
+        facts[1:1] = self.stats.beside(self.growth)
+        return Sheet(title, facts, header, self._constraint_rows(), self.notes)

@@ -8,9 +8,10 @@ import numpy as np
 
 from kelly_cvx.errors import ModelError
 from kelly_cvx.model import layouts
-from kelly_cvx.model.axes import VOCABULARY
-from kelly_cvx.model.base import Array, Quantity, floats, require, whole_number
+from kelly_cvx.model.axes import VOCABULARY, Labels
+from kelly_cvx.model.base import Array, Quantity, require, whole_number
 from kelly_cvx.model.constraints import Constraint
+from kelly_cvx.model.labelled import arrange, by_label, floats
 from kelly_cvx.model.quantity import FEATURE, parameters
 from kelly_cvx.model.table import Table
 from kelly_cvx.model.values import Needs, Values, align, dense, multiply
@@ -35,13 +36,27 @@ class Comparable:
     name: str
     terms: tuple[Term, ...]
 
-    # Makes NumPy hand `array <= statistic` to the methods below.
+    # These make NumPy and pandas hand `array <= statistic` to the methods below.
     __array_ufunc__ = None
+    __pandas_priority__ = 5000
 
     @property
     def size(self) -> int:
         """The number of components."""
         return self.terms[0].values.width
+
+    @property
+    def components(self) -> tuple[Any, ...]:
+        """The labels of the components, in order: those that the feature gave, or 0, 1, 2, ..."""
+        return self._labels.names
+
+    @property
+    def _named(self) -> Labels | None:
+        return next((t.values.components for t in self.terms if t.values.components), None)
+
+    @property
+    def _labels(self) -> Labels:
+        return self._named or Labels(self.size, f"components of {self.name}")
 
     @property
     def _is_vector(self) -> bool:
@@ -103,7 +118,7 @@ class Statistic(Comparable):
         argument = f"a number combined with {self.name}"
         if isinstance(value, Comparable):
             raise ModelError(f"{self.name} times or over {value.name} is not linear")
-        array = floats(value, argument)
+        array = by_label(value, [self._labels], argument)
         if array.shape not in ((), (self.size,)):
             raise ModelError(f"{argument} has shape {array.shape}, not {(self.size,)}")
         require(np.isfinite(array), array, argument, "it must be finite")
@@ -123,9 +138,13 @@ class Statistic(Comparable):
         if other.size != self.size:
             raise ModelError(f"{self.name} has {self.size} component(s), {other.name} {other.size}")
         name = f"{self.name} + {other.name}".replace("+ -", "- ")
-        return Statistic(
-            self.market, name, self.terms + other.terms, self.constant + other.constant
+        order = _component_order(other._named, self._named, other.name)
+        terms = tuple(
+            Term(_reordered(values, order, self._named), at, factor[order])
+            for values, at, factor in other.terms
         )
+        constant = np.broadcast_to(other.constant, other.size)[order]
+        return Statistic(self.market, name, self.terms + terms, self.constant + constant)
 
     def __mul__(self, other: Any) -> "Statistic":
         factor = self._number(other)
@@ -218,6 +237,9 @@ def probability(
     happens, holds = align(happens, holds)
     if 1 != happens.width != holds.width != 1:
         raise ModelError(f"event has {happens.width} components, but given has {holds.width}")
+    if holds.width == happens.width:
+        order = _component_order(holds.components, happens.components, "given")
+        holds = _reordered(holds, order, happens.components)
     if holds.width < happens.width:
         holds = happens.having(np.repeat(dense(holds.matrix), happens.width, axis=1))
     return ratio(market, name, holds.having(multiply(holds.matrix, happens.matrix)), holds, at)
@@ -248,6 +270,17 @@ def linear(market: "Market", coefficients: Any, name: str | None) -> Statistic:
     last = "k" if array.ndim > len(level.shape) else None
     values = Values.on_levels([cells / level.weight[:, None]], [level], last)
     return Statistic(market, _name(name, "linear(...)"), (_term(market, values, level.t),))
+
+
+def _component_order(given: Labels | None, wanted: Labels | None, argument: str) -> Array | slice:
+    """Match one vector's components with another's: by label if both have some."""
+    if given is None or wanted is None:
+        return slice(None)
+    return arrange(np.arange(len(given)), 0, list(given.names), wanted, argument)
+
+
+def _reordered(values: Values, order: Array | slice, names: Labels | None) -> Values:
+    return replace(values, matrix=values.matrix[:, order], components=names or values.components)
 
 
 def _term(market: "Market", values: Values, at: int | None, per_round: bool = True) -> Term:

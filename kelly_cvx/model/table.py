@@ -8,7 +8,8 @@ import numpy as np
 from kelly_cvx.errors import ModelError
 from kelly_cvx.model import sparse
 from kelly_cvx.model.axes import LAST_AXES, ROW_AXES
-from kelly_cvx.model.base import Immutable, Matrix, floats, read_only
+from kelly_cvx.model.base import Immutable, Matrix, read_only
+from kelly_cvx.model.labelled import Keys, Labelled
 from kelly_cvx.model.values import check_entries
 
 
@@ -25,7 +26,7 @@ class Table(Immutable):
 
     array: Matrix
     axes: tuple[str, ...]
-    _labels: tuple[list[Any], ...] = ()
+    _keys: tuple[Keys, ...] = ()
     _estimated = False
 
     def __init__(self, array: Any, axes: str | Sequence[str]) -> None:
@@ -43,21 +44,21 @@ class Table(Immutable):
             fits = len(names) >= 2
         else:
             check_entries(array.size if isinstance(array, np.ndarray) else 0, "table")
-            copy = read_only(floats(array, "table"))
+            given = Labelled.read(array, "table")
+            copy = read_only(given.array)
+            self._set(_keys=given.keys)
             fits = copy.ndim == len(names)
         if not fits:
             raise ModelError(
                 f"table: the array has shape {copy.shape}, but the axes are {' '.join(names)!r}"
             )
         self._set(array=copy, axes=names)
-        if hasattr(array, "iloc"):  # pandas: its labels say what order the numbers are in
-            self._set(_labels=tuple(list(axis) for axis in array.axes))
 
     def _names(self, axis: str) -> Any:
         """Give the labels along an axis if the array had any, and else its length."""
         if sparse.issparse(self.array):
             return self.array.shape[1] if axis == self.axes[-1] else None
-        return (self._labels or self.array.shape)[self.axes.index(axis)]
+        return (self._keys or self.array.shape)[self.axes.index(axis)]
 
     def __repr__(self) -> str:
         return f"table(<{' by '.join(map(str, self.array.shape))}>, {' '.join(self.axes)!r})"
@@ -68,9 +69,10 @@ def table(array: Any, axes: str | Sequence[str]) -> Table:
 
     Parameters
     ----------
-    array : array_like, pandas.DataFrame or SciPy sparse matrix
+    array : array_like, DataFrame or SciPy sparse matrix
         The numbers, which are copied. A sparse matrix has its columns along the last axis, and
-        its rows over the others in C order. A DataFrame is matched to the market by label.
+        its rows over the others in C order. A pandas or Polars frame is matched to the market
+        by label, and its labels along ``k`` name a statistic's components.
     axes : str
         Names from ``t x_prev y x y_next k asset``, in the array's order.
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from kelly_cvx.errors import ModelError, TooLargeError
 from kelly_cvx.model import sparse
-from kelly_cvx.model.axes import ROW_AXES, Axes
+from kelly_cvx.model.axes import ROW_AXES, Axes, Labels
 from kelly_cvx.model.base import Array, Matrix
 from kelly_cvx.model.histories import Histories
 
@@ -47,6 +47,8 @@ class Values:
     shape: tuple[int, ...]
     last: str | None = None
     levels: tuple[Histories, ...] = ()
+    components: Labels | None = None
+    """The names along ``k``, if it has any."""
 
     @classmethod
     def on_levels(
@@ -94,7 +96,7 @@ class Values:
         """Restate the values over the histories of some levels."""
         rows = np.concatenate([self.rows_at(level) for level in levels], axis=1)
         shape = (1, len(rows), 1, rows.shape[1])
-        return Values(self.matrix[rows.ravel()], shape, self.last, levels)
+        return replace(self, matrix=self.matrix[rows.ravel()], shape=shape, levels=levels)
 
     def position(self, axes: Axes, row: int, column: int | None = None) -> str:
         """Name an entry in the user's labels, as in `` at y='cloudy', x='wet'``."""

@@ -9,11 +9,12 @@ from kelly_cvx.dual.passes import Betting
 from kelly_cvx.errors import InfeasibleError, ModelError
 from kelly_cvx.methods import lagrangian
 from kelly_cvx.methods.solve import solve
-from kelly_cvx.model.base import floats, instance_of, whole_number
+from kelly_cvx.model.base import instance_of, whole_number
 from kelly_cvx.model.display import text
+from kelly_cvx.model.labelled import Labelled
 from kelly_cvx.model.problem import Instance, Problem
 from kelly_cvx.model.solution import Solution
-from kelly_cvx.plot.style import ORANGE, canvas, finish, line
+from kelly_cvx.plot.style import ORANGE, canvas, finish, line, whole_ticks
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -74,7 +75,7 @@ def convergence(problem: Problem, *, ax: "Axes | None" = None) -> "Axes":
         legend[
             axes.semilogy(residuals, marker="o" * (len(trace) < 30), markersize=4, **line(i))[0]
         ] = name
-    axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    whole_ticks(axes)
     return finish(
         axes,
         "step",
@@ -109,7 +110,11 @@ def sensitivity(
         except InfeasibleError:
             return np.nan
 
-    moved, axes, here = floats(bounds, "bounds").ravel(), canvas(ax), solution.certificate.lower
+    moved, axes, here = (
+        Labelled.read(bounds, "bounds").array.ravel(),
+        canvas(ax),
+        solution.certificate.lower,
+    )
     if len(moved) < 2 or not np.isfinite(moved).all():
         raise ModelError(f"bounds must be two or more finite numbers, not {bounds!r:.80}")
     ends = at + np.array([-0.3, 0.3]) * np.ptp(moved)

@@ -14,7 +14,7 @@ from kelly_cvx.model.law import Law
 from kelly_cvx.model.market import Market
 from kelly_cvx.model.solution import Solution
 from kelly_cvx.model.strategy import Strategy
-from kelly_cvx.plot.style import BESIDE, MAX_LINES, canvas, finish, line
+from kelly_cvx.plot.style import BESIDE, MAX_LINES, canvas, finish, line, whole_ticks
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -43,8 +43,9 @@ def bets(
         axes.plot(rounds, shares[k], marker=marker, markersize=4, **line(i))[0]: labels[k]
         for i, k in enumerate(shown)
     }
-    axes.set_ylim(-0.02, 1.02)
-    axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    if axes.get_yscale() == "linear":
+        axes.set_ylim(-0.02, 1.02)
+    whole_ticks(axes)
     return finish(axes, "round", "stake (share of wealth)", legend, **BESIDE)
 
 

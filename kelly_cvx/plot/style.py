@@ -35,6 +35,14 @@ def canvas(ax: "Axes | None", size: tuple[float, float] = (6.4, 4.0)) -> "Axes":
     return plt.figure(figsize=size, layout="constrained").add_subplot()
 
 
+def whole_ticks(ax: "Axes") -> None:
+    """Keep automatic ticks on whole numbers along x. Ticks or a scale that the user set stay."""
+    from matplotlib.ticker import MaxNLocator
+
+    if isinstance(locator := ax.xaxis.get_major_locator(), MaxNLocator):
+        locator.set_params(integer=True)
+
+
 def finish(ax: "Axes", x: str, y: str, legend: dict[Any, Any], **placement: Any) -> "Axes":
     """Label the axes, and name each drawn artist in a legend."""
     ax.set_xlabel(x, **LITERAL)

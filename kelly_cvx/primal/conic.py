@@ -1,9 +1,9 @@
 """Run a conic solver, and report what it said without believing it."""
 
-import warnings
 from typing import Any, NamedTuple
 
 import cvxpy as cp
+import numpy as np
 
 from kelly_cvx.errors import ModelError
 
@@ -17,6 +17,7 @@ _CAUTIOUS = {
     "min_terminate_step_length": 1e-6,
 }
 _TIGHT = {"tol_gap_abs": 1e-11, "tol_gap_rel": 1e-11, "tol_feas": 1e-11}
+_SCS_INTERRUPTED = -5  # SCS catches Ctrl-C itself, and reports it by this status
 
 
 class Outcome(NamedTuple):
@@ -55,14 +56,24 @@ def run(problem: Any, solver: Any, *, tight: bool = False) -> Outcome:
 
 
 def _attempt(problem: Any, name: str, options: dict[str, Any]) -> Outcome:
+    """Take the steps of ``Problem.solve`` one by one.
+
+    That call warns of an inaccurate solution, which here is only a start for the polish, and a
+    filter against the warning would act on every thread of the process.
+    """
+    options = dict(options)  # CVXPY edits them
     try:
-        with warnings.catch_warnings():
-            # The status is passed on, and the certificate measures the inaccuracy warned of.
-            warnings.filterwarnings("ignore", message="Solution may be inaccurate")
-            warnings.filterwarnings("ignore", category=RuntimeWarning, module="cvxpy")
-            problem.solve(solver=name, warm_start=False, canon_backend="SCIPY", **options)
+        data, chain, inverse = problem.get_problem_data(
+            name, canon_backend="SCIPY", solver_opts=options
+        )
+        raw = chain.solve_via_data(problem, data, solver_opts=options)
     except cp.SolverError:
-        return Outcome(name, "solver_error", None)
-    # Problem.value re-evaluates rel_entr at slightly negative entries, and can be infinite.
-    solved = problem.status in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE)
-    return Outcome(name, problem.status, float(problem.solution.opt_val) if solved else None)
+        return Outcome(name, cp.SOLVER_ERROR, None)
+    if name == "SCS" and raw["info"]["status_val"] == _SCS_INTERRUPTED:
+        raise KeyboardInterrupt
+    with np.errstate(all="ignore"):  # a solver's point may lie just outside the objective's domain
+        solution = chain.invert(raw, inverse)
+        if solution.status not in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE):
+            return Outcome(name, solution.status, None)
+        problem.unpack(solution)
+    return Outcome(name, solution.status, float(solution.opt_val))

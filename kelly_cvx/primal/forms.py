@@ -28,6 +28,8 @@ class Form:
     flow: list[Any]
     weight: Array
     """Turns the variable into each cell's discounted probability."""
+    reference: Any
+    """What multiplies 1/odds in each cell's divergence. With cash or assets, a variable."""
 
 
 def equation_12(cells: "Cells") -> Form:
@@ -52,10 +54,11 @@ def equation_12(cells: "Cells") -> Form:
         divergence = signals[last] @ relative_entropy(
             p[last], log_p_odds - np.log(typical), typical
         )
-        return Form(p, divergence, causal, weight)
+        return Form(p, divergence, causal, weight, typical)
     # With a discount or cash, the same divergence is summed round by round (the chain rule).
     reference, limits = cells.reference(before)
-    return Form(p, weight @ relative_entropy(p, cells.log_q, reference), causal + limits, weight)
+    divergence = weight @ relative_entropy(p, cells.log_q, reference)
+    return Form(p, divergence, causal + limits, weight, reference)
 
 
 def occupancy(cells: "Cells") -> Form:
@@ -65,7 +68,7 @@ def occupancy(cells: "Cells") -> Form:
     balance = [states == cells.initial + cells.stack.flow.market.discount * (cells.inflow @ mass)]
     reference, limits = cells.reference(states)
     divergence = cp.sum(relative_entropy(mass, cells.log_q, reference))
-    return Form(mass, divergence, balance + limits, np.ones(cells.count))
+    return Form(mass, divergence, balance + limits, np.ones(cells.count), reference)
 
 
 def relative_entropy(p: Any, log_q: Array, reference: Any) -> Any:
@@ -160,6 +163,11 @@ class Knowledge:
             for ball, radius in region.balls
         ]
         self.constraints = [constraint for _, _, constraint in self.linear] + self.cones
+
+    def by_constraint(self, amounts: Array) -> list[Array]:
+        """Split an amount for each scaled row among the constraints. A ball takes their norm."""
+        balls = [np.linalg.norm(amounts[ball], keepdims=True) for ball, _ in self.region.balls]
+        return [amounts[rows] for rows, _, _ in self.linear] + balls
 
     def theta(self) -> Array:
         """Read the multipliers after a solve."""

@@ -78,7 +78,10 @@ def optimise(payoffs: Array, log_worth: Array, power: float) -> Portfolios:
         unpaid = marginal - (payoffs @ w[..., None])[..., 0]
         unspent = 1 - (r[:, None] @ payoffs)[:, 0]
         error = np.abs(r * (unpaid + z)).max(axis=1, keepdims=True)
-        barrier = np.maximum(centring * np.maximum(mean, 0.1 * error), _BARRIER)
+        # The barrier must not fall far below the error. All the pairs share that floor, or with
+        # many assets their total gap would exceed the error and feed it.
+        floor = error / (outcomes + assets)
+        barrier = np.maximum(centring * np.maximum(mean, floor), _BARRIER)
         finishing += bool((barrier == _BARRIER).all() and mean.max() < 3 * _BARRIER)
         push = give * (unpaid + barrier / r)
         dw = _solve(payoffs, give, stiffness, push[..., None], (barrier / w - unspent)[..., None])

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,9 +12,9 @@ from kelly_cvx.audit.certificate import guaranteed
 from kelly_cvx.errors import ConvergenceError, ModelError, TooLargeError
 from kelly_cvx.methods.choice import CONIC, conic_instance, select, tolerance
 from kelly_cvx.methods.solve import solve
-from kelly_cvx.methods.worst import worst_case
+from kelly_cvx.methods.worst import against, worst_case
 from kelly_cvx.model import layouts
-from kelly_cvx.model.base import Quantity, choice, instance_of
+from kelly_cvx.model.base import Array, Quantity, choice, instance_of
 from kelly_cvx.model.display import Printable, Sheet, listing
 from kelly_cvx.model.flow import Field, Flow, each, has_margin
 from kelly_cvx.model.problem import Instance, Problem
@@ -38,7 +39,8 @@ class Report(Printable):
     Attributes
     ----------
     ok : bool
-        Whether the bets are well formed and ``bet_error`` is within ``tolerance``.
+        Whether the bets are well formed and ``bet_error`` is within ``tolerance``. Where cash
+        matters they must also keep the best guarantee, to within ``tolerance`` a round.
     bet_error : float
         The largest error in a stake, over the histories that can occur. Where cash matters, the
         largest error in a payout, relative above 1, where the worst-case law has mass.
@@ -146,7 +148,7 @@ def check(
     if faults and not cash:
         found = given
     errors = each(
-        lambda a, b, cells: np.where(cells, abs(a - b) / np.maximum(b, 1), 0), found, right, counted
+        lambda a, b, cells: np.where(cells, _payout_error(a, b), 0), found, right, counted
     )
     layer = int(np.argmax([layer.max() for layer in errors]))
     x, node = np.unravel_index(np.argmax(errors[layer]), errors[layer].shape)
@@ -159,6 +161,8 @@ def check(
         residuals = () if cash else _residuals(problem, flow, found)
         given_up = _given_up(best, strategy, flow)
         faults = _diagnosis(best, strategy, error, tol, cash=cash) if error > tol else ()
+        if cash and not faults and not _guarded(best, strategy, flow, given_up, tol):
+            faults = ("unguarded",)
     return Report(
         not faults, error, where, residuals, given_up, given_up == math.inf, reference, faults, tol
     )
@@ -212,6 +216,32 @@ def _given_up(best: Solution, strategy: Strategy, flow: Flow) -> float:
             lower = max(lower, worst_case(problem, strategy, tol=1e-7).certificate.lower)
             return max(best.certificate.lower - lower, 0.0)
     return max(best.certificate.lower - lower, 0.0) if lower > -math.inf else math.nan
+
+
+def _guarded(best: Solution, strategy: Strategy, flow: Flow, given_up: float, tol: float) -> bool:
+    """Tell whether bets keep the best guarantee, once errors within the tolerance are forgiven.
+
+    Where the worst-case law has no mass many bets are best, so only the guarantee can judge them.
+    """
+    problem = best.problem
+    allowed = tol * problem.market._weight
+    if given_up <= allowed:
+        return True
+
+    def forgiven(flow: Flow) -> Iterator[Array]:
+        for found, right in zip(strategy._log_payouts(flow), best.strategy._log_payouts(flow)):
+            near = _payout_error(np.exp(found), np.exp(right)) <= tol
+            yield np.where(near, np.maximum(found, right), found)
+
+    least = best.certificate.lower - allowed
+    if guaranteed(Instance.on(problem, flow), forgiven(flow), best.V._function.theta) >= least:
+        return True
+    needs = strategy._flow.needs | best.strategy._flow.needs
+    return against(problem, strategy, forgiven, needs, 1e-7).certificate.upper >= least
+
+
+def _payout_error(found: Array, right: Array) -> Array:
+    return np.asarray(np.abs(found - right) / np.maximum(right, 1))
 
 
 def _diagnosis(

@@ -40,6 +40,10 @@ CAUSES = MappingProxyType(
             "Everything is staked, as in the paper, though the book has a margin and cash is "
             "allowed."
         ),
+        "unguarded": (
+            "The payouts are right where the worst-case law has mass, but another allowed law "
+            "exploits them elsewhere: a best reply to that one law is not enough."
+        ),
         "sign": "The reward is taken for a cost, or the fit steps the wrong way.",
         "axes": "The transitions are transposed: transitions[s, a, s'] goes from s to s'.",
         "count-scale": "A mean over the rounds stands where their sum belongs, or the reverse.",

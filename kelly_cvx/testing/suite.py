@@ -12,8 +12,10 @@ import numpy as np
 from kelly_cvx.errors import ModelError
 from kelly_cvx.methods.choice import tolerance
 from kelly_cvx.model import layouts
+from kelly_cvx.model.axes import Labels
 from kelly_cvx.model.base import Array, instance_of
 from kelly_cvx.model.display import Printable, Sheet
+from kelly_cvx.model.labelled import Labelled
 from kelly_cvx.testing.cases import OFFSET_CASES, Case, Solved, cases, get_case, solved
 from kelly_cvx.testing.check import TOLERANCE
 from kelly_cvx.testing.diagnosis import Evidence, as_process, malformed
@@ -205,8 +207,11 @@ def check_case(solver: Solver, case: Case, *, tol: float = TOLERANCE) -> CaseRes
             else CaseResult(case, math.inf, ("infeasible",))
         )
     try:
-        output = np.asarray(returned).astype(float)
-    except (TypeError, ValueError, RuntimeError):
+        given = Labelled.read(returned, "the output")
+        output = given.along(
+            [Labels(size, "positions") for size in given.array.shape], "the output"
+        )
+    except (ModelError, RuntimeError):
         return CaseResult(case, math.inf, ("shape",), f"(it returned {reprlib.repr(returned)})")
     return CaseResult(case, *_judge(answer, output, tol))
 

@@ -1,6 +1,7 @@
 """Long and infinite horizons, sparse dynamics and many constraints."""
 
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -185,6 +186,14 @@ def test_progress_shows_only_at_a_terminal(watched, monkeypatch, capsys):
     monkeypatch.setattr("sys.stderr.isatty", lambda: watched)
     kc.solve(forecast())
     assert ("solve" in capsys.readouterr().err) == watched
+
+
+def test_a_standard_error_that_can_only_be_written_to(monkeypatch):
+    written = []
+    monkeypatch.setattr(progress, "DELAY", 0)
+    monkeypatch.setattr("sys.stderr", SimpleNamespace(write=written.append))
+    assert kc.solve(forecast()).growth > 0
+    assert not written
 
 
 def test_terminal_states_of_a_large_sparse_process():

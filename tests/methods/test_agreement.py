@@ -18,7 +18,6 @@ def test_at_fair_odds(seed):
         close(solution.growth, oracle.growth, 1e-9)
         close(kc.worst_case(problem, solution.strategy).growth, solution.growth, 1e-8)
     assert max(bet_distance(oracle, other) for other in others) <= 1e-8
-    # The polish converges from cold, so it would hide a wrong CVXPY model.
     for conic in (oracle, others[0]):
         close(conic.stats.conic_growth, oracle.growth, 5e-6)
 

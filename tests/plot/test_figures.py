@@ -74,3 +74,15 @@ def test_wealth_and_backtest():
     close(ax.lines[2].get_ydata(), np.arange(11) * np.log(1.5))
     record = kc.backtest(events_of(season(200)[0]), FEATURES)
     close(drawn(kc.plot.backtest, record).lines[1].get_ydata(), record.log_wealth["plug-in"])
+
+
+@pytest.mark.parametrize(
+    "settings", [{"xticks": [0, 2]}, {"xscale": "log"}, {"yscale": "log"}, {"xscale": "symlog"}]
+)
+def test_axes_with_fixed_ticks_or_a_log_scale(settings):
+    solution = kc.solve(kc.Problem(kc.Market(2, horizon=4, odds=2)))
+    for function, argument in ((kc.plot.bets, solution), (kc.plot.convergence, PROBLEM)):
+        ax = FigureCanvasAgg(Figure()).figure.add_subplot(**settings)
+        locator = ax.xaxis.get_major_locator()
+        function(argument, ax=ax).figure.canvas.draw()
+        assert ax.xaxis.get_major_locator() is locator

@@ -42,6 +42,9 @@ def test_importing_and_a_dual_solve_load_nothing_heavy():
 def test_the_seattle_example():
     printed = run("examples/seattle_rain.py")
     assert printed.returncode == 0, printed.stderr
+    conic, polished, dual = map(float, re.search(r"dual\n(.*) nats", printed.stdout)[1].split())
+    assert abs(polished - dual) < 1e-11
+    assert abs(conic - dual) < 1e-6
     table = {
         line[:14].strip(): list(map(float, line[14:].split()))
         for line in printed.stdout.splitlines()[-4:]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import kelly_cvx as kc
-from tests.support import close, forecast
+from tests.support import close, forecast, seeds
 from tests.testing.planted import solver
 
 DIE = kc.catalog.get("die").problem
@@ -113,3 +113,40 @@ def test_with_cash_payouts_are_compared():
     assert not kc.check(problem, [0.1, 0.03, 0]).ok
     all_in = kc.solve(forecast(odds=1.9, cash=False))
     assert kc.check(forecast(odds=1.9), all_in).diagnosis == ("cash-ignored",)
+
+
+def hedged():
+    payoffs = kc.table([[1.5, 1.5], [0.7, 0.7], [1.2, 0]], "x asset")
+    market = kc.Market(3, payoffs=payoffs, cash=False)
+    return kc.Problem(market, market.prob(lambda x: x == 0) >= 0.6)
+
+
+@pytest.mark.parametrize(
+    ("share", "ok"), [(0, False), (1e-5, False), (0.58, False), (0.7 / 1.2, True), (0.8, True)]
+)
+def test_where_many_bets_are_best_the_guarantee_decides(share, ok):
+    report = kc.check(hedged(), np.float32([share, 1 - share]))
+    assert report.bet_error < 1e-6
+    assert report.diagnosis == (() if ok else ("unguarded",))
+    assert report.ruin == (share == 0)
+
+
+def test_ruin_after_a_rare_signal_fails_too():
+    payoffs = kc.table([[1.5, 1.5], [0.7, 0.7], [1.2, 0]], "x asset")
+    market = kc.Market(3, 2, payoffs=payoffs, cash=False, initial=[1 - 1e-9, 1e-9])
+    problem = kc.Problem(market, market.prob(lambda x: x == 0) >= 0.6)
+    assert not kc.check(problem, kc.table([[1, 0], [0, 1]], "y asset"))
+
+
+@pytest.mark.parametrize("seed", seeds(10, 200))
+def test_right_bets_in_single_precision_pass_with_a_margin(seed):
+    problem = kc.catalog.random(seed, margin=0.05)
+    solution = kc.solve(problem)
+    assert kc.check(problem, lambda t, y, x_prev: np.float32(solution.bet(t, y, x_prev).stakes))
+
+
+def test_cash_that_rounds_to_nothing_passes_as_a_risk_of_ruin():
+    market = kc.Market(2, odds=1.9)
+    report = kc.check(kc.Problem(market, market.prob([1, 0]) >= 1 - 1e-8), [1, 0])
+    assert report.ok
+    assert report.ruin

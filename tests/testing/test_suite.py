@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import kelly_cvx as kc
-from kelly_cvx.testing import SUPPORTS, TASKS, check_case, check_solver, get_case
+from kelly_cvx.testing.cases import SUPPORTS, TASKS, get_case
+from kelly_cvx.testing.suite import check_case, check_solver
 from tests.testing.planted import backward, solver
 
 NEEDS = {

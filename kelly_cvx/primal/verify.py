@@ -1,0 +1,79 @@
+"""Hold a polished answer to the CVXPY program that it claims to solve.
+
+The polish converges from any start, so by itself it would hide a wrong program. Three tests tie
+the two together. The polished tables meet the program's constraints. The program's objective there
+is the polished value. And the conic solver found no better point.
+
+The first two evaluate CVXPY expressions, and so are exact. The third allows for an inaccurate
+solver: a point that misses the constraints may undercut the minimum by what the misses are worth
+at the multipliers, and a value above the minimum proves nothing.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import cvxpy as cp
+import numpy as np
+
+from kelly_cvx.errors import ConvergenceError
+from kelly_cvx.model.base import Array
+from kelly_cvx.primal.conic import Outcome
+
+ROUNDING = 1e-9
+"""The relative difference allowed between two exact evaluations of one number."""
+_SMALL_RESIDUAL = 1e-4  # a solver that misses a constraint by more has found no point at all
+_MULTIPLIER_ERROR = 10  # the factor by which an inaccurate solver may understate a multiplier
+_INSIDE_DOMAIN = 1e-14  # the least entry of a solver's point, so that its divergence is finite
+
+
+def solvers_bound(problem: Any, outcome: Outcome, prices: Sequence[tuple[Any, Array]]) -> float:
+    """Give an upper bound on the minimum, from the point that the solver has just left.
+
+    ``prices`` pairs some of the constraints with multipliers that are known better than the
+    solver knows them.
+    """
+    if outcome.value is None:
+        return -np.inf if outcome.status == cp.UNBOUNDED else np.inf
+    for variable in problem.variables():
+        variable.value = np.maximum(variable.value, _INSIDE_DOMAIN)
+    if max(np.max(violation(row)) for row in problem.constraints) > _SMALL_RESIDUAL:
+        return np.inf
+    priced = [*((row, _multipliers(row)) for row in problem.constraints), *prices]
+    worth = sum(float(np.abs(price) @ violation(row)) for row, price in priced)
+    return float(problem.objective.value) + _MULTIPLIER_ERROR * worth
+
+
+def require_optimal(
+    problem: Any, allowed: Sequence[Array | float], value: float, error: float, bound: float
+) -> None:
+    """Refuse the point that the variables hold, unless it solves the program.
+
+    ``allowed`` is how far it may miss each constraint, ``value`` is its polished value to within
+    ``error``, and ``bound`` is from :func:`solvers_bound`.
+    """
+    for row, limit in zip(problem.constraints, allowed, strict=True):
+        if not (violation(row) <= limit).all():
+            _mismatch(f"its tables miss a constraint by {np.max(violation(row)):.1e}")
+    objective = float(problem.objective.value)
+    if not abs(objective - value) <= error:
+        _mismatch(f"the objective at its tables is {objective:.12g}, not {value:.12g}")
+    if bound < value - error:
+        _mismatch(f"the conic solver reached {bound:.12g}, which is better than {value:.12g}")
+
+
+def violation(constraint: Any) -> Array:
+    """Give how far the variables' values miss each row of a constraint."""
+    with np.errstate(all="ignore"):
+        return np.abs(np.ravel(constraint.residual))
+
+
+def _multipliers(constraint: Any) -> Array:
+    dual = constraint.dual_value
+    return np.ravel(dual[0] if isinstance(constraint, cp.SOC) else dual)
+
+
+def _mismatch(finding: str) -> NoReturn:
+    raise ConvergenceError(
+        f"the polished answer does not solve the CVXPY program: {finding}. One of the two is "
+        "wrong, which is a fault in kelly_cvx and not in the problem"
+    )
