@@ -1,4 +1,4 @@
-"""Models and comparisons that several test files use. They use public names only."""
+"""Models and comparisons that several test files use."""
 
 import numpy as np
 import pytest
@@ -62,6 +62,12 @@ def reachable_bets(oracle):
 
 def bet_distance(oracle, other):
     return max(np.abs(other.bet(**at).stakes - row).max() for at, row in reachable_bets(oracle))
+
+
+def laid_out(problem):
+    """Give what the methods and the audit see of a problem."""
+    compiled = problem.compiled
+    return compiled.on(compiled.market.layouts.smallest(compiled.depends))
 
 
 def close(actual, desired, tolerance=1e-10):

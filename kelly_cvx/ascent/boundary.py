@@ -1,64 +1,92 @@
-"""Propose directions in which the multipliers run off, for the audit to prove or reject.
+"""Propose directions in which the multipliers diverge, for the audit to prove or reject.
 
-They run off when the constraints are infeasible, or feasible only on a face of the achievable set.
+They diverge when the constraints are infeasible, or feasible only on a face of the achievable set.
 """
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import TypeVar
 
 import numpy as np
 
-from kelly_cvx.ascent.newton import spectrum, variance
+from kelly_cvx.ascent.cost import MOST_DENSE_ROWS
+from kelly_cvx.ascent.objective import Trace
 from kelly_cvx.audit.extremes import evenly, greatest_along
-from kelly_cvx.audit.face import ROUNDING, narrow
-from kelly_cvx.model.base import Array
-from kelly_cvx.model.problem import Instance
+from kelly_cvx.audit.face import at_range_ends, narrow
+from kelly_cvx.model.instance import Instance
+from kelly_cvx.numerics.arrays import Array
+from kelly_cvx.numerics.hessians import Spectrum
+from kelly_cvx.progress import Progress
+
+T = TypeVar("T")
 
 _EXACT, _COMPUTED = 0.0, 1e-7  # how finely each kind of direction can tell cells apart
+_LARGEST_ROWS = 2  # of each hint: the rows that are tried by themselves
+# How near the best a cell must be to be guessed into the face. At the first every cell is, which
+# finds redundant rows whose targets disagree.
+_COARSENESSES = (1e9, 3e-2, 1e-4)
+_NEGLIGIBLE = 1e-9  # an entry of a direction, whose largest is one
+_LEVEL = 1e-13  # a scaled variance below this is none
+_LEAST_SIZE = 1e-6  # of its span: the scale of a row that vanishes on the face
 
 
-def at_range_ends(instance: Instance) -> Instance:
-    """Narrow by the rows that ask for the very least or most that their features allow."""
-    features, region = instance.features, instance.region
-    varies = features.most > features.least
-    up = region.lower >= features.most - ROUNDING * np.abs(features.most)
-    down = region.upper <= features.least + ROUNDING * np.abs(features.least)
-    direction = varies * (1.0 * up - down)
-    for rows, _ in region.balls:
-        direction[rows] = 0
-    return narrow(instance, direction, _EXACT) or instance
+class FaceFoundError(Exception):
+    """Fewer cells are usable than was thought, so the ascent must start again."""
+
+    def __init__(self, instance: Instance) -> None:
+        self.instance = instance
 
 
-def search(instance: Instance, theta: Array, step: Array, *, refine: bool) -> Instance | None:
-    """Narrow by the first direction, suggested by a running ascent, that proves anything."""
+def on_narrowest_face(instance: Instance, attempt: Callable[[Instance, Trace], T], title: str) -> T:
+    """Make an attempt, and again whenever it finds a face. One trace runs through them all."""
+    instance = at_range_ends(instance)
+    with Progress(title, "step") as progress:
+        trace = Trace(progress)
+        while True:
+            try:
+                return attempt(instance, trace)
+            except FaceFoundError as found:
+                instance = found.instance
+
+
+def look_for_face(instance: Instance, theta: Array, step: Array, *, refine: bool = True) -> None:
+    """Raise if a direction that the ascent suggests proves a face, or proves infeasibility.
+
+    ``refine`` also corrects the directions, at the cost of a Hessian for each.
+    """
     for direction, resolution in _directions(instance, theta, step, refine):
         if narrowed := narrow(instance, direction, resolution):
-            return narrowed
-    return None
+            raise FaceFoundError(narrowed)
 
 
 def _directions(
     instance: Instance, theta: Array, step: Array, refine: bool
 ) -> Iterator[tuple[Array, float]]:
-    hints = [instance.region.admissible(hint) for hint in (step, theta)]
-    for row, sign in {(k, np.sign(h[k])) for h in hints for k in np.argsort(-np.abs(h))[:2]}:
+    hints = [instance.knowledge.admissible(hint) for hint in (step, theta)]
+    largest = {
+        (row, np.sign(hint[row]))
+        for hint in hints
+        for row in np.argsort(-np.abs(hint))[:_LARGEST_ROWS]
+    }
+    for row, sign in largest:
         yield sign * np.eye(1, len(theta), row)[0], _EXACT
     hints = [hint / np.abs(hint).max() for hint in hints if hint.any()]
-    yield from ((hint, _COMPUTED) for hint in hints)
-    # At the coarsest, the face is everything: that finds redundant rows whose targets disagree.
-    for coarseness, hint in itertools.product((1e9, 3e-2, 1e-4) if refine else (), hints):
-        yield _flattened(instance, hint, coarseness), _COMPUTED
+    for hint in hints:
+        yield hint, _COMPUTED
+    if refine and len(theta) <= MOST_DENSE_ROWS:
+        for coarseness, hint in itertools.product(_COARSENESSES, hints):
+            yield _levelled(instance, hint, coarseness), _COMPUTED
 
 
-def _flattened(instance: Instance, rough: Array, coarseness: float) -> Array:
+def _levelled(instance: Instance, rough: Array, coarseness: float) -> Array:
     """Guess the face from a rough direction, and correct the direction to be level on it."""
     flow, features = instance.flow, instance.features
-    rows = np.flatnonzero(np.abs(rough) > 1e-9)
-    law = [evenly(choice.near) for choice in greatest_along(instance, rough, coarseness).choices]
-    mass = flow.forward(law)
-    size = np.maximum(features.measure(flow, mass)[1], 1e-6 * features.norm)[rows]
-    scale, values, vectors = spectrum(variance(instance, mass, np.eye(len(rough))[:, rows]), size)
-    bent = vectors[:, values > 1e-13]
+    rows = np.flatnonzero(np.abs(rough) > _NEGLIGIBLE)
+    mass = flow.forward([evenly(near) for near in greatest_along(instance, rough, coarseness).near])
+    size = np.maximum(features.measure(flow, mass)[1], _LEAST_SIZE * features.span)[rows]
+    variance = features.variance(flow, mass, np.eye(len(rough))[:, rows])
+    scale, values, vectors = Spectrum.of(variance, size)
+    varying = vectors[:, values > _LEVEL]
     direction = np.zeros(len(rough))
-    direction[rows] = rough[rows] - bent @ (bent.T @ (rough[rows] * scale)) / scale
-    return np.where(np.abs(direction) > 1e-9, direction, 0.0)
+    direction[rows] = rough[rows] - varying @ (varying.T @ (rough[rows] * scale)) / scale
+    return np.where(np.abs(direction) > _NEGLIGIBLE, direction, 0.0)

@@ -6,117 +6,127 @@ from functools import partial
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve, solve_triangular
 
-from kelly_cvx.ascent.game import Point
-from kelly_cvx.model.base import Array
-from kelly_cvx.model.region import Region
+from kelly_cvx.ascent.cost import FEW_ROWS
+from kelly_cvx.ascent.distance import Distance
+from kelly_cvx.ascent.objective import Evaluation
+from kelly_cvx.knowledge.product import Knowledge
+from kelly_cvx.numerics.arrays import Array
 
 _MEMORY = 60
-_RIDGE = 1e-8
+_RIDGE = 1e-8  # keeps the sketch of redundant rows positive definite
+_ROUNDING = 1e-14  # a miss this small against its row's size would only drown the rarer rows
+_LEAST_CURVATURE = 1e-10  # the cosine between a step and its response, below which it is ignored
+# Stopping some multipliers short bends a step. It is shortened until it keeps this much slope.
+_KEPT_SLOPE, _SHORTER = 0.3, 0.4 ** np.arange(20)
+# A sketch is stale once the rows' sizes, or the set of free rows, have changed by these shares.
+_STALE_SIZES, _STALE_ROWS = 0.03, 0.05
+_ROWS_A_PASS = 70  # a sketch costs about one pass for this many rows, and is kept for as many steps
 
 
 class Secant:
     """Steps within the orthant of the current signs.
 
-    The remembered steps correct a base matrix: the point's sketch of the Hessian if it can draw
-    one, and else each row's magnitude. The sketch is redrawn when the magnitudes have changed.
+    The remembered steps correct a base matrix: a sketch of the Hessian if one can be drawn, and
+    else each row's size.
 
-    No line search sees a rare row overshoot. Where nothing will follow to mend that, steps are
-    ``careful``: each row's is damped by its own miss, and bounded.
+    No line search sees a rare row overshoot. Past a few rows, where Newton's steps may not follow
+    to mend that, each row's step is damped by its own miss, and bounded.
     """
 
-    def __init__(self, region: Region, *, careful: bool) -> None:
-        self.region, self.careful = region, careful
-        self.forget()
+    def __init__(self, knowledge: Knowledge) -> None:
+        self._knowledge = knowledge
+        self._damped = knowledge.size > FEW_ROWS
+        self._forget()
 
-    def forget(self) -> None:
-        """Start again from a fresh base."""
-        self.steps, self.changes = np.zeros((2, 0, len(self.region.lower)))
-        self.base: Callable[[Array], Array] | None = None
-        self.rows, self.drawn_at, self.age = np.zeros(0, dtype=int), np.zeros(0), 0
+    def _forget(self) -> None:
+        self._steps = self._responses = np.zeros((0, self._knowledge.size))
+        self._sketch: Callable[[Array], Array] | None = None
+        self._sketched_rows = np.zeros(0, dtype=int)
+        self._sketched_sizes: Array | None = None
+        self._age = 0
 
-    @property
-    def exact(self) -> bool:
-        """Whether the next step owes nothing to earlier ones."""
-        return not len(self.steps)
+    def restart(self) -> bool:
+        """Drop the memory, and tell whether there was any to blame for a failed step."""
+        remembered = bool(len(self._steps))
+        self._forget()
+        return remembered
 
-    def learn(self, before: Point, after: Point) -> None:
-        """Remember how the moments answered a step."""
-        change = after.moments - before.moments
-        for rows, _ in self.region.balls:
-            if before.theta[rows].any() and after.theta[rows].any():
-                old, new = (self.region.target(p.theta, p.moments) for p in (before, after))
-                change[rows] -= new[rows] - old[rows]
-        self.steps = np.vstack([self.steps[1 - _MEMORY :], after.theta - before.theta])
-        self.changes = np.vstack([self.changes[1 - _MEMORY :], change])
-        self.age += 1
+    def learn(self, before: Evaluation, after: Evaluation) -> None:
+        """Remember how the gradient answered a step."""
+        knowledge = self._knowledge
+        response = after.moments - before.moments
+        curved = knowledge.curvature(before.theta) * knowledge.curvature(after.theta) > 0
+        if curved.any():
+            old, new = (knowledge.target(end.theta, end.moments) for end in (before, after))
+            response[curved] -= new[curved] - old[curved]
+        self._steps = np.vstack([self._steps[1 - _MEMORY :], after.theta - before.theta])
+        self._responses = np.vstack([self._responses[1 - _MEMORY :], response])
+        self._age += 1
 
-    def step(self, point: Point, size: Array) -> Array:
-        """Apply the inverse Hessian that the remembered steps imply to the residual."""
-        region, theta = self.region, point.theta
-        miss = region.target(theta, point.moments) - point.moments
-        miss[np.abs(miss) < 1e-14 * size] = 0  # rounding in common rows would drown the rare ones
-        free = ~region.signed | (theta != 0) | (miss != 0)
-        for rows, _ in region.balls:
-            free[rows] = theta[rows].any() or miss[rows].any()
+    def step(self, evaluation: Evaluation, distance: Distance) -> Array:
+        """Apply the inverse Hessian that the remembered steps imply to the gradient."""
+        knowledge, theta, size = self._knowledge, evaluation.theta, distance.size
+        miss = np.where(np.abs(distance.miss) < _ROUNDING * size, 0.0, distance.miss)
         # A multiplier about to reach zero goes there by itself, so that it cannot jam the rest.
-        leaving = region.signed & (theta * (theta + miss / size) < 0)
-        free &= ~leaving
-        self._draw(point, miss, size, free)
+        leaving = knowledge.kinked & (theta * (theta + miss / size) < 0)
+        free = ~knowledge.resting(theta, miss) & ~leaving
+        if self._sketch_is_stale(size, free):
+            self._draw_sketch(evaluation, miss, size, free)
+        step = np.where(leaving, -theta, self._bfgs(miss, size, free))
+        return knowledge.stop_at_kink(theta, self._within_orthant(theta, step, miss), miss, size)
 
-        def inverse(vector: Array) -> Array:
+    def _bfgs(self, miss: Array, size: Array, free: Array) -> Array:
+        def base(vector: Array) -> Array:
             result = vector / size
-            if self.base is not None:
-                result[self.rows] = self.base(vector[self.rows])
+            if self._sketch is not None:
+                result[self._sketched_rows] = self._sketch(vector[self._sketched_rows])
             return np.asarray(result * free)
 
-        steps, changes = self.steps * free, self.changes * free
-        bends = np.einsum("ik,ik->i", steps, changes)
-        good = bends > 1e-10 * np.sqrt((steps**2 @ size) * (changes**2 @ (1 / size)))
-        if good.any():
-            steps, changes, bends = steps[good], changes[good], bends[good]
-            # The two-loop recursion, with each loop written as one triangular solve.
-            upper, scale = steps @ changes.T, bends[-1] / (changes[-1] @ inverse(changes[-1]))
-            first = solve_triangular(upper, steps @ miss, check_finite=False)
-            step = scale * inverse(miss - first @ changes)
-            right = bends * first - changes @ step
-            step += solve_triangular(upper, right, trans="T", check_finite=False) @ steps
-        else:
-            step = inverse(miss)
-        step = np.where(leaving, -theta, step)
-        sign, promised = np.where(theta != 0, theta, miss), step @ miss
-        for share in 0.4 ** np.arange(20):
-            # Stopping some multipliers short bends the step, which may cost it its slope.
-            bent = np.clip(share * step, -1, 1) if self.careful else share * step
-            bent = np.where(region.signed & (sign * (theta + bent) < 0), -theta, bent)
-            if bent @ miss >= 0.3 * share * promised:
-                break
-        step = bent
-        for rows, _ in region.balls:
-            if not theta[rows].any():
-                step[rows] = miss[rows] / size[rows].mean()
-            elif theta[rows] @ (theta + step)[rows] < 0:
-                step[rows] = -theta[rows]
-        return np.asarray(step)
+        steps, responses = self._steps * free, self._responses * free
+        curvatures = np.einsum("ik,ik->i", steps, responses)
+        lengths = np.sqrt((steps**2 @ size) * (responses**2 @ (1 / size)))
+        usable = curvatures > _LEAST_CURVATURE * lengths
+        if not usable.any():
+            return base(miss)
+        steps, responses, curvatures = steps[usable], responses[usable], curvatures[usable]
+        # The two-loop recursion, with each loop written as one triangular solve.
+        products = steps @ responses.T
+        first = solve_triangular(products, steps @ miss, check_finite=False)
+        scale = curvatures[-1] / (responses[-1] @ base(responses[-1]))
+        step = scale * base(miss - first @ responses)
+        right = curvatures * first - responses @ step
+        second = solve_triangular(products, right, trans="T", check_finite=False)
+        return np.asarray(step + second @ steps)
 
-    def _draw(self, point: Point, miss: Array, size: Array, free: Array) -> None:
-        """Sketch the Hessian over the free rows, unless the last sketch still serves."""
-        if len(self.drawn_at):
-            moved = np.abs(np.log(size / self.drawn_at))
-            changed = len(np.setxor1d(self.rows, np.flatnonzero(free), assume_unique=True))
-            stale = np.mean(moved) > 0.03 or changed > 0.05 * len(self.rows)
-            # A sketch of many rows costs many passes, so it is kept for longer.
-            if self.base is None or not stale or self.age < 2 + len(self.rows) // 70:
-                return
-        self.rows, self.drawn_at, self.age = np.flatnonzero(free), size, 0
-        sketch = point.sketch(self.rows) if free.any() else None
+    def _within_orthant(self, theta: Array, step: Array, miss: Array) -> Array:
+        sign, slope = np.where(theta != 0, theta, miss), step @ miss
+        for share in _SHORTER:
+            bent = np.clip(share * step, -1, 1) if self._damped else share * step
+            bent = np.where(self._knowledge.kinked & (sign * (theta + bent) < 0), -theta, bent)
+            if bent @ miss >= _KEPT_SLOPE * share * slope:
+                break
+        return np.asarray(bent)
+
+    def _sketch_is_stale(self, size: Array, free: Array) -> bool:
+        if self._sketched_sizes is None:
+            return True
+        rows = self._sketched_rows
+        if self._sketch is None or self._age < 2 + len(rows) // _ROWS_A_PASS:
+            return False
+        resized = np.abs(np.log(size / self._sketched_sizes)).mean()
+        swapped = len(np.setxor1d(rows, np.flatnonzero(free), assume_unique=True))
+        return bool(resized > _STALE_SIZES or swapped > _STALE_ROWS * len(rows))
+
+    def _draw_sketch(self, evaluation: Evaluation, miss: Array, size: Array, free: Array) -> None:
+        rows = self._sketched_rows = np.flatnonzero(free)
+        self._sketched_sizes, self._age = size, 0
+        sketch = evaluation.sketch(rows) if len(rows) else None
         if sketch is None:
             return
-        ridge = _RIDGE * (sketch.diagonal() + size[self.rows]) + self.careful * np.abs(
-            miss[self.rows]
-        )
-        for rows, radius in self.region.balls:
-            if length := np.linalg.norm(point.theta[rows]):
-                ridge[(self.rows >= rows.start) & (self.rows < rows.stop)] += radius / length
+        ridge = _RIDGE * (sketch.diagonal() + size[rows]) + self._damped * np.abs(miss[rows])
+        ridge += self._knowledge.curvature(evaluation.theta)[rows]
         sketch[np.diag_indices_from(sketch)] += ridge
-        self.base = partial(cho_solve, cho_factor(sketch, check_finite=False), check_finite=False)
-        self.steps, self.changes = self.steps[:0], self.changes[:0]
+        self._sketch = partial(
+            cho_solve, cho_factor(sketch, check_finite=False), check_finite=False
+        )
+        self._steps = self._responses = self._steps[:0]

@@ -9,56 +9,80 @@ faster than E[Σ log(p / r)], for any prices r at which no asset is worth more t
 """
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from kelly_cvx.audit.extremes import greatest
-from kelly_cvx.model.base import Array
-from kelly_cvx.model.flow import Field, Mass, each
-from kelly_cvx.model.problem import Instance
-from kelly_cvx.model.solution import Certificate
+from kelly_cvx.audit.miss import Miss
+from kelly_cvx.errors import ConvergenceError
+from kelly_cvx.flow.flow import Mass
+from kelly_cvx.flow.layers import Field, each, finite
+from kelly_cvx.model.instance import Instance
+from kelly_cvx.numerics.arrays import Array
+
+_LEAST_CHANCE = 1e-320  # stands for a chance of zero, whose cell then weighs nothing
+_LEAST_LOG_PRICE = -1e300  # likewise for a price of zero
 
 
-def guaranteed(
-    instance: Instance, log_payouts: Iterable[Array], theta: Array, guess: Field | None = None
-) -> float:
-    """Give a lower bound on the growth of some bets under every law that meets the constraints."""
-    flow, reward, reached = instance.flow, [], None
-    fields = zip(instance.features.reward(flow, theta), log_payouts, instance.log_q, strict=True)
-    for layer, (earned, paid, log_q) in enumerate(fields):
-        if min(paid.min(), log_q.min()) > -np.inf:
-            reward.append(earned - paid)
-            continue
-        usable, pays = log_q > -np.inf, paid > -np.inf
-        if (usable > pays).any():
-            reached = reached or flow.reach(each(np.isfinite, instance.log_q))
-            if ((usable > pays) & reached[layer]).any():
-                return -np.inf
-        reward.append(np.where(usable, earned - np.where(pays, paid, 0.0), -np.inf))
-    return instance.region.support(theta) - greatest(flow, reward, guess=guess).total
+@dataclass(frozen=True)
+class Certificate:
+    """Bounds on the best guaranteed growth, recomputed from the bets and the adversary.
+
+    They are in nats over the whole horizon, or per round for a long-run rate.
+
+    Attributes
+    ----------
+    lower : float
+        The bets grow at least this much under every law that meets the constraints.
+    upper : float
+        No bets grow more under the adversary's law.
+    gap : float
+        Their distance, plus the worth of the adversary's residual at the multipliers.
+    residual : float
+        The adversary's largest miss of a constraint, per round and relative to the range of
+        that statistic's values.
+    """
+
+    lower: float
+    upper: float
+    gap: float
+    residual: float
 
 
-def affordable(instance: Instance, log_prices: Field | None = None) -> Field:
-    """Lower some log prices, by default the odds' own, until no asset is worth over its cost."""
-    flow, market = instance.flow, instance.flow.market
+@dataclass(frozen=True, eq=False)
+class Audited:
+    """Multipliers and a law, with the audit's verdict on them."""
 
-    def lowered(log_r: Array, book: Array) -> Array:
-        if market._payoffs is None:
-            log_r = np.minimum(log_r, book)
-        worth = np.exp(log_r).sum(axis=0) if market.cash else 1.0
-        if market._payoffs is not None:
-            worth = np.maximum(worth, np.einsum("xs,xsa->sa", np.exp(log_r), book).max(axis=1))
-        # The floor stands in for minus infinity, where the law has no mass.
-        return np.asarray(np.maximum(log_r - np.log(np.maximum(worth, 1.0)), -1e300))
+    instance: Instance
+    theta: Array
+    mass: Mass
+    certificate: Certificate
+    values_settled: bool = field(default=True, kw_only=True)
 
-    book = flow.log_q if market._payoffs is None else flow.payoffs
-    return each(lowered, log_prices or instance.log_q, book)
+    @property
+    def settled(self) -> bool:
+        """Whether the layers stand exactly for all the rounds, in both the values and the mass."""
+        return self.values_settled and self.instance.flow.settled(self.mass.law)
 
+    @property
+    def error(self) -> float:
+        """The least tolerance that the certificate meets: per round, and relative above 1 nat."""
+        certificate = self.certificate
+        weight = max(self.instance.weight, abs(certificate.upper))
+        error = np.max([certificate.gap / weight, certificate.residual])
+        return float(error) if np.isfinite(error) else np.inf
 
-def best_possible(law: Field, log_prices: Field) -> Iterator[Array]:
-    """Yield log(p / r), for prices that are affordable."""
-    for p, log_r in zip(law, log_prices, strict=True):
-        yield np.log(np.maximum(p, 1e-320)) - log_r
+    def require(
+        self, tol: float, advice: str = "Raise tol to accept that", also: float = 0
+    ) -> None:
+        """Refuse an answer whose certificate, or another measure of error, misses the tolerance."""
+        error = max(self.error, also)
+        if not error <= tol:
+            raise ConvergenceError(
+                f"the answer could be certified only to {error:.1e} a round, not to tol={tol:g} "
+                f"({self.certificate}). {advice}"
+            )
 
 
 def certify(
@@ -69,18 +93,50 @@ def certify(
     ceiling: Iterable[Array],
 ) -> Certificate:
     """Bound the growth below by the bets, and above by a law's expectation of ``ceiling``."""
-    flow, features = instance.flow, instance.features
     lower = guaranteed(instance, log_payouts, theta, mass.law)
-    upper = flow.expectation(mass, ceiling)
-    moments, _ = features.measure(flow, mass)
-    miss = np.abs(moments - instance.region.nearest(moments))
-    gap = abs(upper - lower) + float(np.abs(theta) @ miss)
-    residual = float((miss / features.norm).max(initial=0))
-    return Certificate(lower, max(upper, lower), gap, residual)
+    upper = instance.flow.expectation(mass, ceiling)
+    moments, _ = instance.features.measure(instance.flow, mass)
+    miss = Miss.of(instance, moments)
+    gap = abs(upper - lower) + miss.worth(theta)
+    return Certificate(lower, max(upper, lower), gap, miss.residual)
 
 
-def shortfall(instance: Instance, certificate: Certificate) -> float:
-    """Give the least tolerance that a certificate meets: per round, and relative above 1 nat."""
-    weight = max(instance.flow.market._weight, abs(certificate.upper))
-    worst = np.max([certificate.gap / weight, certificate.residual])
-    return float(worst) if np.isfinite(worst) else np.inf
+def audit_worst_case(instance: Instance, log_payouts: Field, theta: Array, mass: Mass) -> Audited:
+    """Bound the worst case of some payouts: above, it is their growth under an allowed law."""
+    return Audited(instance, theta, mass, certify(instance, log_payouts, theta, mass, log_payouts))
+
+
+def guaranteed(
+    instance: Instance, log_payouts: Iterable[Array], theta: Array, guess: Field | None = None
+) -> float:
+    """Give a lower bound on the growth of some bets under every law that meets the constraints."""
+    flow, reward, reached = instance.flow, [], None
+    fields = zip(
+        instance.features.reward(flow, theta), log_payouts, instance.log_p_odds, strict=True
+    )
+    for layer, (earned, paid, log_p_odds) in enumerate(fields):
+        if min(paid.min(), log_p_odds.min()) > -np.inf:
+            reward.append(earned - paid)
+            continue
+        usable, pays = log_p_odds > -np.inf, paid > -np.inf
+        if (ruinous := usable & ~pays).any():
+            reached = reached or flow.reach(finite(instance.log_p_odds))
+            if (ruinous & reached[layer]).any():
+                return -np.inf
+        reward.append(np.where(usable, earned - np.where(pays, paid, 0.0), -np.inf))
+    return instance.knowledge.support(theta) - greatest(flow, reward, guess).total
+
+
+def affordable(instance: Instance, log_prices: Field) -> Field:
+    """Lower the prices that a solver proposes until no payout is worth more than it costs."""
+    return each(
+        lambda book, proposed: np.maximum(book.affordable(proposed), _LEAST_LOG_PRICE),
+        instance.book,
+        log_prices,
+    )
+
+
+def best_possible(law: Field, log_prices: Field) -> Iterator[Array]:
+    """Yield log(p / r), for prices that are affordable."""
+    for p, log_r in zip(law, log_prices, strict=True):
+        yield np.log(np.maximum(p, _LEAST_CHANCE)) - log_r

@@ -4,21 +4,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kelly_cvx.model.base import Array
-from kelly_cvx.model.flow import Field, Flow, Sweep, each
-from kelly_cvx.model.problem import Instance
+from kelly_cvx.flow.flow import Flow
+from kelly_cvx.flow.layers import Field, each
+from kelly_cvx.flow.sweep import Sweep
+from kelly_cvx.model.instance import Instance
+from kelly_cvx.numerics.arrays import Array
+
+ROUNDING = 1e-13
+"""The relative error of a sum of rewards."""
 
 
-class Best(NamedTuple):
-    """In each node, the best outcomes, and those within a resolution of the best."""
+class Extreme(NamedTuple):
+    """The maximum along a direction, and how it is attained."""
 
-    best: Array
-    near: Array
-
-    @property
-    def law(self) -> Array:
-        """A law that attains the maximum."""
-        return evenly(self.best)
+    sweep: Sweep
+    law: Field
+    near: Field
+    """The cells that are within the resolution of the best in their node."""
 
 
 def evenly(cells: Array) -> Array:
@@ -26,32 +28,36 @@ def evenly(cells: Array) -> Array:
     return np.asarray(cells / cells.sum(axis=0))
 
 
-def greatest(
-    flow: Flow, reward: Field, blur: tuple[float, float] | None = None, guess: Field | None = None
-) -> Sweep:
-    """Maximise over all laws. A cell that no law may use has the reward minus infinity.
-
-    ``blur`` is the absolute and the relative distance from the best that counts as near it.
-    """
-
-    def backup(layer: int, q: Array) -> tuple[Array, Best | None]:
-        top = q.max(axis=0)
-        if blur is None and len(flow) > 1:  # only a flow that loops needs the law for itself
-            return top, None
-        best = q == top
-        return top, Best(best, q >= top - blur[0] - blur[1] * np.abs(top) if blur else best)
-
-    return flow.backward(reward, backup, guess)
+def greatest(flow: Flow, reward: Field, guess: Field | None = None) -> Sweep:
+    """Maximise over all laws. A cell that no law may use has the reward minus infinity."""
+    sweep = flow.sweep()
+    if guess is not None:
+        sweep.start_from(guess, reward)
+    for layer in sweep:
+        Q = flow.Q(layer, reward, sweep.V_after(layer))
+        V = Q.max(axis=0)
+        sweep.record(layer, V, evenly(Q == V) if sweep.iterates else None)
+    return sweep
 
 
-def greatest_along(instance: Instance, direction: Array, resolution: float = 0.0) -> Sweep:
+def greatest_along(instance: Instance, direction: Array, resolution: float = 0.0) -> Extreme:
     """Maximise direction · moments over the laws that keep to the usable cells.
 
     ``resolution`` is the direction's error, relative to a largest entry of one.
     """
-    reward = instance.features.reward(instance.flow, direction)
-    usable = each(lambda f, log_q: np.where(log_q > -np.inf, f, -np.inf), reward, instance.log_q)
+    flow = instance.flow
+    reward = each(
+        lambda earned, log_p_odds: np.where(log_p_odds > -np.inf, earned, -np.inf),
+        instance.features.reward(flow, direction),
+        instance.log_p_odds,
+    )
+    relative = max(resolution, ROUNDING)
     # Sums of one sign do not cancel, so even a chance of 1e-30 of a loss tells cells apart.
-    cancels = resolution or max(each(np.max, usable)) > 0
-    blur = max(resolution, 1e-13)
-    return greatest(instance.flow, usable, (blur if cancels else 0.0, blur))
+    absolute = relative if resolution or max(each(np.max, reward)) > 0 else 0.0
+    extreme = Extreme(greatest(flow, reward), [], [])
+    for layer in range(len(flow)):
+        Q = flow.Q(layer, reward, extreme.sweep.V_after(layer))
+        V = Q.max(axis=0)
+        extreme.law.append(evenly(Q == V))
+        extreme.near.append(Q >= V - absolute - relative * np.abs(V))
+    return extreme

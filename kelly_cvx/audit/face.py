@@ -8,15 +8,14 @@ Solvers may propose any direction: only this module removes cells.
 
 import numpy as np
 
-from kelly_cvx.audit.extremes import evenly, greatest_along
+from kelly_cvx.audit.extremes import ROUNDING, evenly, greatest_along
 from kelly_cvx.errors import InfeasibleError
-from kelly_cvx.model.base import Array
-from kelly_cvx.model.flow import each
-from kelly_cvx.model.problem import Instance
+from kelly_cvx.flow.layers import each, finite
+from kelly_cvx.knowledge.quadratic import INCONSISTENT
+from kelly_cvx.model.instance import Instance
+from kelly_cvx.numerics.arrays import Array
 
-# Relative to the size of the terms in H(d) - σ(d).
-INFEASIBLE = 1e-10
-ROUNDING = 1e-13
+_LOST_IN_ROUNDING = 100 * ROUNDING
 
 
 class SeparationError(InfeasibleError):
@@ -33,35 +32,46 @@ def narrow(instance: Instance, direction: Array, resolution: float) -> Instance 
     Cells within ``resolution`` of the maximum are kept, so it should exceed the direction's
     relative error.
     """
-    flow, features, region = instance.flow, instance.features, instance.region
-    direction = region.admissible(direction)
+    flow, features, knowledge = instance.flow, instance.features, instance.knowledge
+    direction = knowledge.admissible(direction)
     if not direction.any():
         return None
     direction = direction / np.abs(direction).max()
-    sweep = greatest_along(instance, direction, resolution)
-    moments, magnitudes = features.measure(flow, flow.forward([c.law for c in sweep.choices]))
-    # Where each layer is one round, the moments give the maximum with less rounding.
-    maximum = sweep.total if flow.repeats else float(direction @ moments)
-    target = region.target(direction, moments)
-    slack, size = maximum - direction @ target, np.abs(direction) @ (magnitudes + np.abs(target))
-    if slack < -INFEASIBLE * size - ROUNDING * np.abs(direction) @ np.abs(
-        features.shift / features.scale
-    ):
+    extreme = greatest_along(instance, direction, resolution)
+    moments, magnitudes = features.measure(flow, flow.forward(extreme.law))
+    # Where each layer is one round, the moments give H(d) with less rounding.
+    maximum = extreme.sweep.total if flow.repeats else float(direction @ moments)
+    target = knowledge.target(direction, moments)
+    slack = maximum - direction @ target  # H(d) - σ(d)
+    size = np.abs(direction) @ (magnitudes + np.abs(target))
+    centring = np.abs(direction) @ np.abs(features.shift / features.scale)
+    if slack < -INCONSISTENT * size - ROUNDING * centring:
         raise SeparationError(instance, direction)
     if slack > ROUNDING * size:
         return None
 
     # Cells so rare that using them freely would be lost in the rounding are not proved unusable.
-    freely = flow.forward(each(lambda log_q: evenly(log_q > -np.inf), instance.log_q))
-    if maximum - direction @ features.measure(flow, freely)[0] <= 100 * ROUNDING * size:
+    freely = flow.forward(each(evenly, finite(instance.log_p_odds)))
+    if maximum - direction @ features.measure(flow, freely)[0] <= _LOST_IN_ROUNDING * size:
         return None
-    kept = [choice.near for choice in sweep.choices]
-    reached = flow.reach(kept)
     # Nodes that are no longer reached keep their cells, so that their bets stay cautious.
-    log_q = each(
-        lambda old, keep, here: np.where(keep | ~here, old, -np.inf), instance.log_q, kept, reached
+    reached = flow.reach(extreme.near)
+    log_p_odds = each(
+        lambda old, near, here: np.where(near | ~here, old, -np.inf),
+        instance.log_p_odds,
+        extreme.near,
+        reached,
     )
-    if all(map(np.array_equal, log_q, instance.log_q)):
+    if all(map(np.array_equal, log_p_odds, instance.log_p_odds)):
         return None
-    flow.require_one_class(each(np.isfinite, log_q))
-    return instance.narrowed(log_q, reached, direction)
+    flow.require_one_class(finite(log_p_odds))
+    return instance.narrowed(log_p_odds, reached, direction)
+
+
+def at_range_ends(instance: Instance) -> Instance:
+    """Narrow by the rows that ask for the very least or most that their features allow."""
+    features, knowledge = instance.features, instance.knowledge
+    at_most = knowledge.lower >= features.most - ROUNDING * np.abs(features.most)
+    at_least = knowledge.upper <= features.least + ROUNDING * np.abs(features.least)
+    direction = (features.most > features.least) * (1.0 * at_most - at_least)
+    return narrow(instance, direction, 0.0) or instance

@@ -1,47 +1,67 @@
 """The worst law for given bets, as a linear program over the mass of each cell."""
 
+from typing import cast
+
 import numpy as np
 
-from kelly_cvx.model import sparse
-from kelly_cvx.model.base import Array
-from kelly_cvx.model.flow import Field, Mass
-from kelly_cvx.model.problem import Instance
-from kelly_cvx.model.stack import Stack
+from kelly_cvx.flow.flow import Mass
+from kelly_cvx.flow.layers import Field
+from kelly_cvx.flow.stack import Stack
+from kelly_cvx.model.instance import Instance
+from kelly_cvx.numerics import sparse
+from kelly_cvx.numerics.arrays import Array
+from kelly_cvx.numerics.matrices import Sparse, column_ranges
+
+_HIGHS_TOL = 1e-10  # the least that it accepts
+_BALANCED = 1e-12  # the total imbalance of long-run shares that is rounding
+_LEAST_SCALE = 1e-100  # of a row: one that is zero on every usable cell cannot be scaled up
 
 
 def worst_law(instance: Instance, log_payouts: Field) -> tuple[Array, Mass] | None:
     """Give the multipliers and the mass that HiGHS finds, for the certificate to judge."""
     from scipy.optimize import linprog  # slow to import, and most programs never need it
 
-    flow, region, stack = instance.flow, instance.region, Stack(instance.flow)
+    flow, knowledge, stack = instance.flow, instance.knowledge, Stack(instance.flow)
     reached = stack.join(flow.reachable)
-    cells = np.flatnonzero((stack.join(instance.log_q) > -np.inf) & reached)
-    balance = (stack.owner - flow.market.discount * stack.ahead.T).tocsr()[reached][:, cells]
+    cells = np.flatnonzero((stack.join(instance.log_p_odds) > -np.inf) & reached)
+    balance = sparse.csr_array(stack.owner - flow.discount * stack.ahead.T)[reached][:, cells]
     inflow = stack.initial[reached]
-    if flow.market._average:  # long-run shares have no start, and only sum to one
-        balance, inflow = (
-            sparse.vstack([balance, np.ones((1, len(cells)))]),
-            np.append(0 * inflow, 1),
-        )
-    features = instance.features.matrix(flow)[cells].T
-    size = np.maximum(abs(features).max(axis=1).toarray().ravel(), 1e-100)
-    features = sparse.diags_array(1 / size) @ features
-    # Each row's value is a variable of its own, so that its bounds can be two-sided.
-    result = linprog(
-        np.concatenate([stack.join(log_payouts).ravel()[cells], np.zeros(len(size))]),
-        A_eq=sparse.block_array([[balance, None], [features, -sparse.eye_array(len(size))]]),
-        b_eq=np.concatenate([inflow, np.zeros(len(size))]),
-        bounds=[(0, None)] * len(cells) + list(zip(region.lower / size, region.upper / size)),
-        options={"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10},
+    if flow.process.long_run:  # long-run shares have no start, and only sum to one
+        balance = sparse.vstack([balance, sparse.csr_array(np.ones((1, len(cells))))], "csr")
+        inflow = np.append(0 * inflow, 1)
+    features = instance.features.matrix(flow)[cells]
+    scale = np.maximum(column_ranges(abs(features))[1], _LEAST_SCALE)
+    moments = sparse.csr_array(sparse.diags_array(1 / scale) @ features.T)
+
+    # Each row's moment is a variable of its own, so that its bounds can be two-sided.
+    rows = knowledge.size
+    no_moments = sparse.csr_array((len(inflow), rows))
+    equations: Sparse = sparse.vstack(
+        [
+            sparse.hstack([balance, no_moments], "csr"),
+            sparse.hstack([moments, -sparse.eye_array(rows, format="csr")], "csr"),
+        ],
+        "csr",
     )
-    if not result.success:
+    result = linprog(
+        np.concatenate([stack.join(log_payouts).ravel()[cells], np.zeros(rows)]),
+        A_eq=cast(Array, equations),  # the stubs leave out sparse matrices
+        b_eq=np.concatenate([inflow, np.zeros(rows)]),
+        bounds=[(0, None)] * len(cells) + [*zip(knowledge.lower / scale, knowledge.upper / scale)],
+        options={
+            "primal_feasibility_tolerance": _HIGHS_TOL,
+            "dual_feasibility_tolerance": _HIGHS_TOL,
+        },
+    )
+    if not result.success or result.x is None:
         return None
     mass = np.zeros(flow.cells)
     mass[cells] = result.x[: len(cells)]
-    theta, law = region.admissible(result.eqlin.marginals[len(inflow) :] / size), stack.law(mass)
-    if not flow.market._average:
+    theta = knowledge.admissible(result.eqlin.marginals[len(inflow) :] / scale)
+    law = stack.law(mass)
+    if not flow.process.long_run:
         return theta, flow.forward(law)
     # Any shares in balance can be attained, if need be by taking ever longer turns between classes.
     shares = np.maximum(mass, 0).reshape(law[0].shape)
-    balanced = np.abs(balance @ shares.ravel()[cells] - inflow).sum() <= 1e-12
+    balanced = np.abs(balance @ shares.ravel()[cells] - inflow).sum() <= _BALANCED
     return (theta, Mass([shares.sum(axis=0)], law, shares)) if balanced else None

@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from kelly_cvx.audit.measures import expected
-from kelly_cvx.model.base import Array, fraction, whole_number
+from kelly_cvx.inputs.scalars import fraction, whole_number
+from kelly_cvx.inputs.table import Table, table
+from kelly_cvx.methods.measures import expected
 from kelly_cvx.model.constraints import Constraint
 from kelly_cvx.model.market import Market
 from kelly_cvx.model.problem import Problem
-from kelly_cvx.model.table import Table, table
+from kelly_cvx.numerics.arrays import Array
 
 
 def random(seed: int, *, margin: float = 0.0) -> Problem:

@@ -8,10 +8,11 @@ from functools import partial
 
 import numpy as np
 
-from kelly_cvx.model.base import Array, choice
+from kelly_cvx.inputs.scalars import choice
+from kelly_cvx.inputs.table import table
 from kelly_cvx.model.market import Market
 from kelly_cvx.model.problem import Problem
-from kelly_cvx.model.table import table
+from kelly_cvx.numerics.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)

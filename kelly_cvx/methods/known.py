@@ -3,18 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
-from kelly_cvx.dual import backup
-from kelly_cvx.errors import ConvergenceError, ModelError
-from kelly_cvx.model.base import Array, Quantity, log
-from kelly_cvx.model.flow import each, has_margin
-from kelly_cvx.model.labelled import as_pandas, floats, has_labels, keys_of
-from kelly_cvx.model.law import Law, as_law
-from kelly_cvx.model.market import Market
-from kelly_cvx.model.strategy import Bet, Strategy
-from kelly_cvx.model.table import Table
-from kelly_cvx.primal import portfolio
+from kelly_cvx.errors import ModelError
+from kelly_cvx.flow.layers import each
+from kelly_cvx.inputs.axes import Quantity
+from kelly_cvx.inputs.labelled import as_pandas, floats, has_labels, keys_of
+from kelly_cvx.inputs.table import Table
+from kelly_cvx.model.market import Market, compiled_market
+from kelly_cvx.results.bet import Bet
+from kelly_cvx.results.law import Law, read_law
+from kelly_cvx.results.strategy import CompiledStrategy, Strategy
 
 
 def best_response(market: Market, law: Law | Quantity) -> Strategy:
@@ -28,15 +25,9 @@ def best_response(market: Market, law: Law | Quantity) -> Strategy:
     >>> kc.best_response(tipped, lambda x, y: 0.9 if x == y else 0.1).bet(y=1).stakes
     array([0.1, 0.9])
     """
-    known = as_law(market, law)
-    flow = known._flow
-    if market._payoffs is None:
-        bets = each(lambda p, log_q: at_odds(p, log_q, market.cash), known._law, flow.log_q)
-    else:
-        bets = each(
-            lambda p, payoffs: _at_payoffs(p, payoffs, market.cash), known._law, flow.payoffs
-        )
-    return Strategy(flow, each(lambda bet: bet[0], bets), each(lambda bet: bet[1], bets))
+    known = read_law(compiled_market(market), law)
+    bets = each(lambda book, p: book.kelly(p), known.market.book(known.flow), known.chances)
+    return Strategy(market, CompiledStrategy(known.market, known.flow, bets))
 
 
 def kelly(
@@ -72,44 +63,19 @@ def kelly(
         raise ModelError(str(error).replace("law", "probabilities", 1)) from None
 
 
-def at_odds(law: Array, log_q: Array, cash: bool) -> tuple[Array, Array]:
-    """Give Kelly's log stakes and cash in closed form: each payout is max(p / q, cash)."""
-    margin = has_margin(log_q) & cash
-    if not margin.any():
-        return log(law), np.zeros(len(margin))
-    worth = np.log(np.maximum(law, 1e-320)) - np.where(log_q > -np.inf, log_q, 0.0)
-    worth = np.where(law > 0, worth, -np.inf)
-    level, log_share = backup.fill(worth, log_q, 1.0)
-    return backup.stakes(worth, log_q, np.where(margin, level - log_share, -np.inf))
-
-
-def _at_payoffs(law: Array, payoffs: Array, cash: bool) -> tuple[Array, Array]:
-    matrices = portfolio.with_cash(payoffs.transpose(1, 0, 2), cash)
-    stakes = portfolio.optimise(matrices, log(law.T), 0.0).holdings(law.T > 0, cash)
-    if cash:
-        no_edge = np.einsum("xs,sxa->sa", law, matrices).max(axis=1) <= 1 + 1e-13
-        stakes[no_edge] = np.eye(stakes.shape[1])[-1]
-    # No holding grows faster than this one by more than the log of its best asset's return.
-    paid = (matrices @ stakes[..., None])[..., 0]
-    returns = np.einsum(
-        "sx,sxa->sa", np.divide(law.T, paid, out=np.zeros(paid.shape), where=law.T > 0), matrices
-    )
-    if not returns.max() <= 1 + 1e-8:
-        raise ConvergenceError(
-            f"the best stakes could be certified only to {returns.max() - 1:.1e}"
-        )
-    assets = payoffs.shape[2]
-    return log(stakes[:, :assets].T), stakes[:, assets:].sum(axis=1)
-
-
 def _outcomes(probabilities: Quantity, odds: Quantity, payoffs: Quantity) -> Any:
     """Take the labels from whichever argument has some, and else count the probabilities."""
     sources = (odds, probabilities) if isinstance(odds, Mapping) else (probabilities, odds)
     for source in (as_pandas(source, "an argument") for source in sources):
         if has_labels(source):
             return keys_of(source)[0]
-    if isinstance(payoffs, Table) and "x" in payoffs.axes and payoffs._keys:
-        return payoffs._names("x")
+    if (
+        isinstance(payoffs, Table)
+        and "x" in payoffs.axes
+        and payoffs.numbers
+        and payoffs.numbers.keys
+    ):
+        return payoffs.labels_along("x")
     array = floats(probabilities, "probabilities")
     if array.ndim != 1 or not len(array):
         raise ModelError(

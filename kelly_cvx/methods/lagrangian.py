@@ -1,21 +1,28 @@
 """The dual function at given multipliers."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from kelly_cvx.dual.fit import is_exact
-from kelly_cvx.dual.passes import Betting
+from kelly_cvx.audit.miss import Miss
+from kelly_cvx.display import Printable, Summary, listing
+from kelly_cvx.dual.passes import Passes
 from kelly_cvx.errors import ModelError
+from kelly_cvx.flow.flow import Flow
+from kelly_cvx.inputs.labelled import by_label, floats
+from kelly_cvx.inputs.scalars import require
+from kelly_cvx.methods import report
 from kelly_cvx.methods.choice import CONIC, conic_instance, select
-from kelly_cvx.model.base import Array, read_only, require
-from kelly_cvx.model.display import Printable, Sheet, listing
-from kelly_cvx.model.labelled import by_label, floats
-from kelly_cvx.model.problem import Instance, Problem
-from kelly_cvx.model.rounds import Rounds, ValueFunction
-from kelly_cvx.model.solution import Stats
-from kelly_cvx.model.strategy import Strategy
+from kelly_cvx.model.instance import Instance
+from kelly_cvx.model.problem import CompiledProblem, Problem
+from kelly_cvx.numerics.arrays import Array, read_only
+from kelly_cvx.results.rounds import Rounds, ValueFunction
+from kelly_cvx.results.solution import Stats
+from kelly_cvx.results.strategy import CompiledStrategy, Strategy
+
+if TYPE_CHECKING:
+    from kelly_cvx.primal.polish import Conditions
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,13 +51,13 @@ class DualValue(Printable):
     Q: Rounds
     stats: Stats
 
-    def _sheet(self) -> Sheet:
+    def _summary(self) -> Summary:
         facts = [
             ("value", self.value),
             *self.stats.beside(self.value),
             ("gradient", listing(self.gradient.tolist())),
         ]
-        return Sheet(f"Dual function by {self.stats.method}", facts)
+        return Summary(f"Dual function by {self.stats.method}", facts)
 
 
 def dual_function(
@@ -78,52 +85,63 @@ def dual_function(
     array([1.])
     """
     method = select(problem, method, solver)
-    features, region = problem._features, problem._region
-    given = _components(problem, theta)
-    rows = np.zeros(features.size)
-    for sides, entry in zip(problem._rows, given, strict=True):
-        # Of a conditional interval's two rows, the sign picks the one that pushes.
-        second = (entry < 0) & (region.upper[sides[0]] == np.inf)
-        rows[np.where(second, sides[-1], sides[0])] = entry
-    rows *= features.scale
-    bound = region.support(rows)
+    compiled = problem.compiled
+    multipliers = _scaled(problem, theta)
+    bound = compiled.knowledge.support(multipliers)
     if method in CONIC:
         from kelly_cvx.primal.program import ConicProgram  # loads CVXPY, which takes a second
 
         instance = conic_instance(problem, method, None)
-        sweep, strategy, moments, stats = ConicProgram(instance, method).lagrangian(rows, solver)
-        if stats.conic_growth is not None:
-            stats = replace(stats, conic_growth=bound + stats.conic_growth)
+        found: Conditions | Passes
+        found, outcome = ConicProgram(instance, method).lagrangian(multipliers, solver)
+        stats = report.conic_stats(method, outcome, shift=bound)
     else:
-        for flow in problem.market._layouts(problem._needs):
-            instance = Instance.on(problem, flow)
-            point = Betting().evaluate(instance, rows, 0.0)
-            if is_exact(flow, point.sweep, point.law):
-                break
-        sweep, strategy = Betting().bets(instance, rows, point)
-        moments, stats = point.moments, Stats("dual")
-    slope = (region.target(region.admissible(rows), moments) - moments) * features.scale
-    gradient = [
-        np.where(
-            rows[sides].any(axis=0), (slope[sides] * (rows[sides] != 0)).sum(0), slope[sides].sum(0)
-        )
-        for sides in problem._rows
-    ]
-    values = ValueFunction.of(instance, rows, sweep)
+
+        def attempt(flow: Flow) -> tuple[Passes, bool]:
+            passes = Passes(compiled.on(flow), multipliers)
+            return passes, passes.sweep.settled and flow.settled(passes.law)
+
+        found = compiled.market.layouts.search(compiled.depends, attempt)
+        instance, stats = found.instance, Stats("dual")
+    values = ValueFunction(instance, multipliers, found.sweep)
     return DualValue(
-        bound - sweep.total,
-        read_only(np.concatenate([np.zeros(0), *gradient])),
-        strategy,
-        Rounds(values, _by_outcome=False),
-        Rounds(values, _by_outcome=True),
+        bound - found.total,
+        read_only(_gradient(compiled, instance, multipliers, found.moments)),
+        Strategy(problem.market, CompiledStrategy(compiled.market, instance.flow, found.bets())),
+        Rounds(values, by_outcome=False),
+        Rounds(values, by_outcome=True),
         stats,
     )
+
+
+def _scaled(problem: Problem, theta: Any) -> Array:
+    """Read the user's multipliers, and give one for each row in the features' units."""
+    compiled = problem.compiled
+    multipliers = np.zeros(compiled.features.size)
+    for parts, given in zip(compiled.rows, _components(problem, theta), strict=True):
+        # Of a conditional interval's two rows, the sign picks the one that pushes.
+        second = (given < 0) & (compiled.knowledge.upper[parts[0]] == np.inf)
+        multipliers[np.where(second, parts[-1], parts[0])] = given
+    return np.asarray(multipliers * compiled.features.scale)
+
+
+def _gradient(problem: CompiledProblem, instance: Instance, theta: Array, moments: Array) -> Array:
+    """Give the slope along each component, in the user's units."""
+    slope = (
+        Miss.of(instance, moments, problem.knowledge.admissible(theta)).rows
+        * problem.features.scale
+    )
+    by_constraint = [np.zeros(0)]
+    for parts in problem.rows:
+        pushing = theta[parts] != 0
+        by_constraint.append((slope[parts] * (pushing | ~pushing.any(axis=0))).sum(axis=0))
+    return np.concatenate(by_constraint)
 
 
 def _components(problem: Problem, theta: Any) -> list[Array]:
     entries = theta if isinstance(theta, list | tuple) else [theta]
     if len(entries) == len(problem.constraints):
-        labels = [constraint.statistic._labels for constraint in problem.constraints]
+        labels = [constraint.statistic.labels for constraint in problem.constraints]
         arrays = [by_label(entry, [own], "theta") for entry, own in zip(entries, labels)]
     else:
         arrays = [floats(entry, "theta") for entry in entries]

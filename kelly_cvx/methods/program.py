@@ -4,39 +4,44 @@ import time
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from kelly_cvx.display import Printable, Summary
 from kelly_cvx.errors import ModelError
+from kelly_cvx.inputs.scalars import choice
 from kelly_cvx.methods import report
-from kelly_cvx.methods.choice import CONIC, conic_instance, select, tolerance
+from kelly_cvx.methods.choice import CONIC, FIRST_ORDER_TOL, TOL, conic_instance, select, tolerance
 from kelly_cvx.methods.conflict import explained
-from kelly_cvx.model.base import choice
-from kelly_cvx.model.display import Printable, Sheet
-from kelly_cvx.model.problem import Instance, Problem
-from kelly_cvx.model.solution import Solution
+from kelly_cvx.model.problem import Problem
+from kelly_cvx.results.solution import Solution
+
+if TYPE_CHECKING:
+    import cvxpy as cp
 
 
 class Program(Printable):
     """A problem as a CVXPY program, made by :func:`to_cvxpy`."""
 
-    def __init__(self, instance: Instance, form: str) -> None:
+    def __init__(self, problem: Problem, form: str, max_cells: int | None) -> None:
         from kelly_cvx.primal.program import ConicProgram  # loads CVXPY, which takes a second
 
-        self._conic = ConicProgram(instance, form)
+        self._problem = problem
+        self._conic = ConicProgram(conic_instance(problem, form, max_cells), form)
 
     @property
-    def problem(self) -> Any:
+    def problem(self) -> "cp.Problem":
         """The ``cvxpy.Problem``. Its optimal value is the growth."""
         return self._conic.epigraph
 
     @cached_property
-    def tables(self) -> tuple[Any, ...]:
+    def tables(self) -> "tuple[cp.Expression, ...]":
         """One CVXPY expression a round, which is zero where nothing can occur.
 
         For ``"primal"`` it is P(x^t‖y^t), with the axes ``y0 x0 y1 x1 ...``. For ``"occupancy"``
         it is the joint probability with the axes ``y x``, after ``x_prev`` if anything reads it.
         """
-        return tuple(map(self._conic.table, range(len(self._conic.instance.flow))))
+        cells, variable = self._conic.cells, self._conic.form.variable
+        return tuple(cells.table(variable, t) for t in range(len(cells.stack.flow)))
 
     def solve(
         self, extra_constraints: Any = (), *, tol: float | None = None, solver: str | None = None
@@ -48,6 +53,8 @@ class Program(Printable):
         """
         import cvxpy as cp
 
+        from kelly_cvx.primal.extended import solve_extended
+
         started, given = time.perf_counter(), extra_constraints
         extra = list(given) if isinstance(given, Iterable) else [given]
         for i, constraint in enumerate(extra):
@@ -55,18 +62,21 @@ class Program(Printable):
                 raise ModelError(f"extra_constraints[{i}] is not a CVXPY constraint that is DCP")
         if extra and not any(v is self._conic.form.variable for c in extra for v in c.variables()):
             raise ModelError("extra_constraints do not involve this program's tables")
-        with explained():
+        with explained(self._problem):
             if extra:
-                answer, stats = self._conic.solve_with(extra, solver, tolerance(tol, 1e-7))
+                fit, outcome, polished = solve_extended(
+                    self._conic, extra, solver, tolerance(tol, FIRST_ORDER_TOL)
+                )
             else:
-                answer, stats = self._conic.solve(solver, tolerance(tol, 1e-9))
-        return report.solution(answer, replace(stats, seconds=time.perf_counter() - started))
-
-    def _sheet(self) -> Sheet:
-        facts = [("form", self._conic.name), ("cells", f"{self._conic.cells.count:,}")]
-        return Sheet(
-            "Program", [*facts, ("constraints", len(self._conic.instance.problem.constraints))]
+                (fit, outcome), polished = self._conic.solve(solver, tolerance(tol, TOL)), True
+        stats = report.conic_stats(self._conic.name, outcome, polished=polished)
+        return report.solution(
+            self._problem, fit, replace(stats, seconds=time.perf_counter() - started)
         )
+
+    def _summary(self) -> Summary:
+        facts = [("form", self._conic.name), ("cells", f"{self._conic.cells.count:,}")]
+        return Summary("Program", [*facts, ("constraints", len(self._problem.constraints))])
 
 
 def to_cvxpy(problem: Problem, form: str = "primal", *, max_cells: int | None = None) -> Program:
@@ -88,4 +98,4 @@ def to_cvxpy(problem: Problem, form: str = "primal", *, max_cells: int | None = 
     0.143841
     """
     choice(form, "form", CONIC)
-    return Program(conic_instance(problem, select(problem, form), max_cells), form)
+    return Program(problem, select(problem, form), max_cells)

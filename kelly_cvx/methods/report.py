@@ -1,86 +1,127 @@
 """Restate a certified answer in the user's terms."""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from kelly_cvx.ascent.game import Answer
-from kelly_cvx.model.base import Array
-from kelly_cvx.model.display import listing
+from kelly_cvx.ascent.objective import Fit
+from kelly_cvx.display import listing
+from kelly_cvx.flow.layers import finite
 from kelly_cvx.model.features import Features
-from kelly_cvx.model.flow import each
-from kelly_cvx.model.law import Law
-from kelly_cvx.model.rounds import Rounds, ValueFunction
-from kelly_cvx.model.solution import Solution, Stats
+from kelly_cvx.model.problem import Problem
 from kelly_cvx.model.statistics import Conditional
-from kelly_cvx.model.strategy import Strategy, Witness
+from kelly_cvx.numerics.arrays import Array
+from kelly_cvx.results.answer import Answer
+from kelly_cvx.results.law import Law
+from kelly_cvx.results.rounds import Rounds, ValueFunction
+from kelly_cvx.results.solution import Solution, Stats
+from kelly_cvx.results.strategy import CompiledStrategy, Strategy, Witness
+
+if TYPE_CHECKING:
+    from kelly_cvx.primal.conic import Outcome
+
+_IN_DIRECTION = (
+    1e-9  # the least share of a direction of divergence that makes a multiplier infinite
+)
+_AVOIDED = 1e-9  # of its usual chance: what an adversary that only tends to zero leaves a condition
+_LEAST_GAP = 1e-10  # a conic solver's own bounds are no finer than this
 
 
-def solution(answer: Answer, stats: Stats) -> Solution:
+def solution(problem: Problem, fit: Fit[Answer], stats: Stats) -> Solution:
     """Build the public result."""
-    instance, strategy = answer.instance, answer.strategy
-    problem, flow = instance.problem, instance.flow
-    multipliers, moments, empty = _by_constraint(answer)
-    reached = flow.reach(each(np.isfinite, instance.log_q)) if instance.proofs else None
-    strategy = Strategy(flow, strategy._log_stakes, strategy._cash, reached)
-    if stats.polished or not stats.solver:
-        strategy._set(_witness=Witness(instance, answer.theta, answer.law))
-    values = ValueFunction.of(instance, answer.theta, answer.sweep)
+    answer, market = fit.result, problem.market
+    instance, flow = answer.instance, answer.instance.flow
+    multipliers, moments, empty = _by_constraint(problem, fit)
+    reached = flow.reach(finite(instance.log_p_odds)) if instance.proofs else None
+    audited = stats.polished or not stats.solver
+    witness = (
+        Witness(problem.compiled, instance, answer.theta, answer.mass.law) if audited else None
+    )
+    values = ValueFunction(instance, answer.theta, answer.sweep)
     return Solution(
         problem,
-        strategy,
-        Law(flow, answer.law),
+        Strategy(market, CompiledStrategy(market.compiled, flow, answer.bets, reached, witness)),
+        Law(market, flow, answer.mass.law),
         multipliers,
         moments,
         empty,
-        Rounds(values, _by_outcome=False),
-        Rounds(values, _by_outcome=True),
+        Rounds(values, by_outcome=False),
+        Rounds(values, by_outcome=True),
         answer.certificate,
-        replace(stats, trace=answer.trace),
-        _notes(answer, stats, multipliers, empty),
+        replace(stats, trace=fit.trace),
+        _notes(problem, answer, stats, multipliers, empty),
     )
 
 
-def _by_constraint(answer: Answer) -> tuple[tuple[Array, ...], tuple[Array, ...], tuple[int, ...]]:
+def conic_stats(
+    form: str, outcome: "Outcome", *, shift: float = 0.0, polished: bool = True
+) -> Stats:
+    """Record a conic solver's account, whose value leaves out ``shift``."""
+    return Stats(
+        form,
+        solver=outcome.solver,
+        conic_status=outcome.status,
+        conic_growth=None if outcome.value is None else outcome.value + shift,
+        polished=polished,
+        rescued=outcome.value is None,
+    )
+
+
+def _by_constraint(
+    problem: Problem, fit: Fit[Answer]
+) -> tuple[tuple[Any, ...], tuple[Any, ...], tuple[int, ...]]:
     """Give the multipliers, the statistics' values and the constraints that are empty."""
-    instance = answer.instance
-    problem, flow, features = instance.problem, instance.flow, instance.features
-    multipliers = answer.theta / features.scale + 0.0
-    directions = [*instance.proofs, *([] if answer.runaway is None else [answer.runaway])]
+    instance, mass = fit.result.instance, fit.result.mass
+    flow, features = instance.flow, instance.features
+    multipliers = fit.result.theta / features.scale + 0.0
+    directions = [*instance.proofs, *([] if fit.recession is None else [fit.recession])]
     for direction in reversed(directions):
-        diverges = np.abs(direction) > 1e-9 * np.abs(direction).max()
+        diverges = np.abs(direction) > _IN_DIRECTION * np.abs(direction).max()
         multipliers[diverges] = np.copysign(np.inf, direction[diverges])
-    mass = answer.mass
     moments, empty = features.evaluate(flow, mass), []
 
     ratios = {
-        i: c.statistic
-        for i, c in enumerate(problem.constraints)
-        if isinstance(c.statistic, Conditional)
+        i: constraint.statistic
+        for i, constraint in enumerate(problem.constraints)
+        if isinstance(constraint.statistic, Conditional)
     }
     if ratios:
-        joint, given = (
-            Features(flow.market, [r._part(part) for r in ratios.values()]) for part in (0, 1)
-        )
-        chance, usual = given.evaluate(flow, mass), given.evaluate(flow, flow.forward(flow.implied))
-        # With cash the adversary is smoothed, and so never quite reaches zero.
-        avoided = chance <= (1e-9 if flow.market.cash else 0.0) * usual
-        ratio = np.divide(
+        joint = Features(flow.process, [ratio.joint for ratio in ratios.values()])
+        condition = Features(flow.process, [ratio.condition for ratio in ratios.values()])
+        chance = condition.evaluate(flow, mass)
+        usual = condition.evaluate(flow, flow.forward(flow.implied))
+        reaches_zero = not instance.kinked and fit.recession is None
+        avoided = chance <= (0.0 if reaches_zero else _AVOIDED) * usual
+        values = np.divide(
             joint.evaluate(flow, mass), chance, out=np.full(len(chance), np.nan), where=~avoided
         )
-        ends = np.cumsum([statistic.size for statistic in ratios.values()])
+        ends = np.cumsum([ratio.size for ratio in ratios.values()])
         for i, own in zip(ratios, np.split(np.arange(len(chance)), ends[:-1]), strict=True):
-            rows = problem._rows[i]
+            rows = problem.compiled.rows[i]
             # The row is the constraint times the chance of its condition.
             multipliers[rows] = np.where(avoided[own], 0.0, multipliers[rows]) * chance[own]
-            moments[rows] = ratio[own] / len(rows)
+            moments[rows] = values[own] / len(rows)
             if avoided[own].any():
                 empty.append(i)
-    return problem._per_constraint(multipliers), problem._per_constraint(moments), tuple(empty)
+    return _per_constraint(problem, multipliers), _per_constraint(problem, moments), tuple(empty)
+
+
+def _per_constraint(problem: Problem, numbers: Array) -> tuple[Any, ...]:
+    """Split a number for each row into a float or a vector for each constraint."""
+    summed = (numbers[rows].sum(axis=0) for rows in problem.compiled.rows)
+    return tuple(
+        entry if constraint.statistic.is_vector else float(entry[0])
+        for entry, constraint in zip(summed, problem.constraints, strict=True)
+    )
 
 
 def _notes(
-    answer: Answer, stats: Stats, multipliers: tuple[Array, ...], empty: tuple[int, ...]
+    problem: Problem,
+    answer: Answer,
+    stats: Stats,
+    multipliers: tuple[Array, ...],
+    empty: tuple[int, ...],
 ) -> tuple[str, ...]:
     notes = []
     if empty:
@@ -93,10 +134,10 @@ def _notes(
             f"Constraint {listing(edge)} is at the edge of what any law can achieve, so some "
             "outcomes are taken to be impossible. A bet may lose everything if one happens."
         )
-    if answer.instance.flow.market._estimated:
+    if problem.compiled.market.estimated:
         notes.append("The dynamics were estimated, and the guarantee treats them as known.")
     if stats.solver and not stats.polished:
-        gap = max(answer.certificate.gap, 1e-10)
+        gap = max(answer.certificate.gap, _LEAST_GAP)
         notes.append(
             f"Not polished, because of the extra constraints. The bounds rest on {stats.solver}, "
             f"and hold to about {gap:.0e} nats. At a history of probability w a bet may be off by "

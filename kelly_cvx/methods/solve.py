@@ -4,19 +4,21 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from kelly_cvx.ascent.game import Answer
 from kelly_cvx.ascent.maximise import maximise
-from kelly_cvx.dual.fit import on_settled_flow
-from kelly_cvx.dual.gradient import descend
-from kelly_cvx.dual.passes import Betting
+from kelly_cvx.ascent.objective import Fit
+from kelly_cvx.dual.betting import Betting, by_gradient
 from kelly_cvx.errors import ModelError
+from kelly_cvx.inputs.scalars import whole_number
 from kelly_cvx.methods import report
-from kelly_cvx.methods.choice import CONIC, select, tolerance
+from kelly_cvx.methods.choice import CONIC, FIRST_ORDER_TOL, TOL, select, tolerance
 from kelly_cvx.methods.conflict import explained
+from kelly_cvx.methods.folds import on_settled_flow
 from kelly_cvx.methods.program import to_cvxpy
-from kelly_cvx.model.base import Array, whole_number
-from kelly_cvx.model.problem import Instance, Problem
-from kelly_cvx.model.solution import Solution, Stats
+from kelly_cvx.model.instance import Instance
+from kelly_cvx.model.problem import Problem
+from kelly_cvx.numerics.arrays import Array
+from kelly_cvx.results.answer import Answer
+from kelly_cvx.results.solution import Solution, Stats
 
 
 def solve(
@@ -82,22 +84,14 @@ def solve(
         return replace(
             solution, stats=replace(solution.stats, seconds=time.perf_counter() - started)
         )
-    accuracy = tolerance(tol, 1e-7 if method == "gradient" else 1e-9)
+    accuracy = tolerance(tol, FIRST_ORDER_TOL if method == "gradient" else TOL)
     steps = None if max_steps is None else whole_number(max_steps, "max_steps")
 
-    def newton(instance: Instance, start: Array | None) -> Answer:
+    def fit_multipliers(instance: Instance, start: Array | None) -> Fit[Answer]:
+        if method == "gradient":
+            return by_gradient(instance, accuracy, learning_rate, steps)
         return maximise(Betting(), instance, accuracy, start, max_steps=steps)
 
-    def algorithm_1(instance: Instance, start: Array | None) -> Answer:
-        if Betting().kinked(instance):
-            raise ModelError(
-                "method='gradient' is the paper's algorithm, which stakes everything. For a book "
-                "with a margin use method='dual', or build the market with cash=False"
-            )
-        # Gradient steps cannot tell slow progress from infeasibility, so Newton's decide that.
-        narrowed = maximise(Betting(), instance, accuracy).instance
-        return descend(narrowed, accuracy, learning_rate, steps)
-
-    with explained():
-        answer = on_settled_flow(problem, newton if method == "dual" else algorithm_1)
-    return report.solution(answer, Stats(method, time.perf_counter() - started))
+    with explained(problem):
+        fit = on_settled_flow(problem.compiled, fit_multipliers)
+    return report.solution(problem, fit, Stats(method, time.perf_counter() - started))

@@ -2,27 +2,36 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from kelly_cvx.ascent.game import Answer
 from kelly_cvx.ascent.maximise import maximise
-from kelly_cvx.audit.certificate import certify, shortfall
+from kelly_cvx.ascent.objective import Fit
+from kelly_cvx.audit.certificate import Audited, Certificate, audit_worst_case
 from kelly_cvx.audit.linear_program import worst_law
-from kelly_cvx.dual.fit import on_settled_flow
-from kelly_cvx.dual.reply import Nearest, Reply
+from kelly_cvx.display import Summary
+from kelly_cvx.dual.adversary import Exploitation, Projection
+from kelly_cvx.flow.flow import Flow
+from kelly_cvx.flow.layers import Field, each, finite
+from kelly_cvx.inputs.axes import Quantity
+from kelly_cvx.inputs.values import Dependence
 from kelly_cvx.methods.choice import tolerance
 from kelly_cvx.methods.conflict import explained
-from kelly_cvx.model.base import Array, Quantity, instance_of
-from kelly_cvx.model.display import Sheet
-from kelly_cvx.model.flow import Flow, Sweep, each
-from kelly_cvx.model.law import Law
-from kelly_cvx.model.problem import Instance, Problem
-from kelly_cvx.model.solution import Certificate, Certified
-from kelly_cvx.model.strategy import Strategy, as_strategy
-from kelly_cvx.model.values import Needs
+from kelly_cvx.methods.folds import on_settled_flow
+from kelly_cvx.model.instance import Instance
+from kelly_cvx.model.problem import Problem, compiled_problem
+from kelly_cvx.numerics.arrays import Array
+from kelly_cvx.results.law import Law
+from kelly_cvx.results.solution import Certified
+from kelly_cvx.results.strategy import Strategy, read_strategy
 
-_SIMPLEX_CELLS = 5000
+_TOL = 1e-8
+_SIMPLEX_TOL = 1e-11  # a vertex is exact, so a larger error means that HiGHS missed a rare row
+# HiGHS is quicker than passes up to the first number of cells, and up to the last if the layers
+# are as narrow as the second, since passes are slowest over many small layers.
+_SIMPLEX_CELLS, _NARROW_LAYER, _MOST_SIMPLEX_CELLS = 5000, 40, 100_000
+_PATIENCE = 3  # folds: the worst law of given bets is nearly deterministic, and may never mix
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,8 +52,8 @@ class WorstCase(Certified):
     adversary: Law
     certificate: Certificate
 
-    def _sheet(self) -> Sheet:
-        return Sheet("Worst case", self._facts())
+    def _summary(self) -> Summary:
+        return Summary("Worst case", self._facts())
 
 
 def worst_case(
@@ -70,65 +79,61 @@ def worst_case(
     >>> round(kc.worst_case(problem, [0.7, 0.3]).growth, 6)
     -0.044812
     """
-    instance_of(problem, "problem", Problem)
-    bets, accuracy = as_strategy(problem.market, strategy), tolerance(tol, 1e-8)
-
-    witness = bets._witness
-    if (
-        witness
-        and witness.instance.problem is problem
-        and bets._flow.cells > _SIMPLEX_CELLS * (not bets._flow.repeats)
-    ):
+    compiled = compiled_problem(problem)
+    bets, accuracy = read_strategy(compiled.market, strategy), tolerance(tol, _TOL)
+    log_payouts = partial(bets.log_payouts, compiled.market)
+    witness, flow = bets.witness, bets.flow
+    if witness and witness.problem is compiled and (flow.repeats or flow.cells > _SIMPLEX_CELLS):
         # A solution's strategy brings the optimum along, which is quicker to check than to find.
-        flow, paid = bets._flow, list(bets._log_payouts(bets._flow))
-        certificate = certify(
-            witness.instance, paid, witness.theta, flow.forward(witness.law), paid
-        )
-        if shortfall(witness.instance, certificate) <= accuracy:
-            return WorstCase(problem, Law(flow, witness.law), certificate)
-    return against(problem, bets, bets._log_payouts, bets._flow.needs, accuracy)
+        paid, mass = list(log_payouts(flow)), flow.forward(witness.law)
+        audited = audit_worst_case(witness.instance, paid, witness.theta, mass)
+        if audited.error <= accuracy:
+            return _reported(problem, audited)
+    return against(problem, log_payouts, flow.depends, accuracy)
 
 
 def against(
     problem: Problem,
-    bets: Strategy,
     log_payouts: Callable[[Flow], Iterable[Array]],
-    needs: Needs,
+    depends: Dependence,
     accuracy: float,
 ) -> WorstCase:
-    """Find the worst case of any payouts, which can be laid out on each flow with these needs."""
+    """Find the worst case of any payouts, which can be laid out on each flow that may serve."""
 
-    def attempt(instance: Instance, start: Array | None) -> Answer:
+    def minimise(instance: Instance, start: Array | None) -> Fit[Audited]:
         paid = list(log_payouts(instance.flow))
         if _ruinous(instance, paid):
             # The law nearest the odds uses every cell that any allowed law can.
-            widest = maximise(Nearest(), instance, accuracy)
+            widest = maximise(Projection(), instance, accuracy).result
             instance = widest.instance
             if _ruinous(instance, paid):
                 ruin = Certificate(-np.inf, -np.inf, 0.0, widest.certificate.residual)
-                return replace(widest, certificate=ruin)
+                return Fit(replace(widest, certificate=ruin))
         paid = each(lambda log_payout: np.where(log_payout > -np.inf, log_payout, 0.0), paid)
         if _suits_the_simplex(instance) and (found := worst_law(instance, paid)):
-            theta, mass = found
-            certificate = certify(instance, paid, theta, mass, paid)
-            if shortfall(instance, certificate) <= min(accuracy, 1e-11):
-                return Answer(instance, theta, Sweep([], [], [], 0.0), bets, certificate, mass)
-        return maximise(Reply(bets, paid), instance, accuracy)
+            audited = audit_worst_case(instance, paid, *found)
+            if audited.error <= min(accuracy, _SIMPLEX_TOL):
+                return Fit(audited)
+        return maximise(Exploitation(paid), instance, accuracy)
 
-    with explained():
-        answer = on_settled_flow(problem, attempt, needs, patience=3)
-    return WorstCase(problem, Law(answer.instance.flow, answer.law), answer.certificate)
+    with explained(problem):
+        fit = on_settled_flow(problem.compiled, minimise, depends, _PATIENCE)
+    return _reported(problem, fit.result)
+
+
+def _reported(problem: Problem, audited: Audited) -> WorstCase:
+    adversary = Law(problem.market, audited.instance.flow, audited.mass.law)
+    return WorstCase(problem, adversary, audited.certificate)
 
 
 def _suits_the_simplex(instance: Instance) -> bool:
-    """Tell whether HiGHS is quicker than passes, which are slowest over many small layers."""
     flow = instance.flow
-    small = flow.cells <= min(max(_SIMPLEX_CELLS, 40 * len(flow)), 20 * _SIMPLEX_CELLS)
-    return small and flow.middle is None and not instance.region.balls
+    small = flow.cells <= np.clip(_NARROW_LAYER * len(flow), _SIMPLEX_CELLS, _MOST_SIMPLEX_CELLS)
+    return bool(small) and flow.exact and instance.knowledge.is_box
 
 
-def _ruinous(instance: Instance, log_payouts: list[Array]) -> bool:
+def _ruinous(instance: Instance, log_payouts: Field) -> bool:
     """Tell whether a usable cell that pays nothing can be reached."""
-    usable = each(np.isfinite, instance.log_q)
+    usable = finite(instance.log_p_odds)
     lost = each(lambda paid, cells: (np.isneginf(paid) & cells).any(axis=0), log_payouts, usable)
     return any(map(np.any, lost)) and any(each(np.vdot, lost, instance.flow.reach(usable)))

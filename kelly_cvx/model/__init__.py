@@ -1,1 +1,1 @@
-"""What a problem and an answer are. Nothing here solves anything."""
+"""What users write, and its compilation to a flow, a book and knowledge."""

@@ -1,17 +1,15 @@
-"""What is known about a statistic: an interval for each component, or a ball."""
+"""What is known about a statistic: a convex set that it lies in."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from kelly_cvx.errors import ModelError
-from kelly_cvx.model.base import Array, read_only, require
-from kelly_cvx.model.display import listing, text
-from kelly_cvx.model.labelled import by_label, floats
-
-if TYPE_CHECKING:
-    from kelly_cvx.model.statistics import Comparable
+from kelly_cvx.inputs.scalars import require
+from kelly_cvx.knowledge.convex_set import ConvexSet
+from kelly_cvx.model.terms import Expectation
+from kelly_cvx.numerics.arrays import Array, read_only
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,24 +26,21 @@ class Constraint:
         The radius of a ball.
     """
 
-    statistic: "Comparable"
-    lower: Array
-    upper: Array
-    radius: float | None = None
+    statistic: Expectation
+    compiled: ConvexSet
+    """For the package's own use."""
 
-    @classmethod
-    def read(
-        cls, statistic: "Comparable", lower: Any, upper: Any, radius: Any = None
-    ) -> "Constraint":
-        """Check the bounds as the user gave them."""
-        low, high = _bound(statistic, lower, np.inf), _bound(statistic, upper, -np.inf)
-        require(low <= high, low, f"the lower bound of {statistic.name}", "it exceeds the upper")
-        if radius is not None:
-            size = floats(radius, "radius")
-            if size.ndim or not 0 <= size < np.inf:
-                raise ModelError(f"radius must be one finite number of at least 0, not {radius!r}")
-            radius = float(size) or None
-        return cls(statistic, low, high, radius)
+    @property
+    def lower(self) -> Array:  # noqa: D102
+        return self.compiled.core[0]
+
+    @property
+    def upper(self) -> Array:  # noqa: D102
+        return self.compiled.core[1]
+
+    @property
+    def radius(self) -> float | None:  # noqa: D102
+        return self.compiled.radius
 
     def __bool__(self) -> bool:
         raise ModelError(
@@ -54,32 +49,19 @@ class Constraint:
         )
 
     def __str__(self) -> str:
-        name, lower, upper = self.statistic.name, _shown(self.lower), _shown(self.upper)
-        if self.radius is not None:
-            return f"{name} within {text(self.radius)} of {lower}"
-        if np.array_equal(self.lower, self.upper):
-            return f"{name} == {lower}"
-        if np.isinf(self.upper).all():
-            return f"{name} >= {lower}"
-        return (
-            f"{name} <= {upper}" if np.isinf(self.lower).all() else f"{lower} <= {name} <= {upper}"
-        )
+        return self.compiled.describe(self.statistic.name)
 
     def __repr__(self) -> str:
         return f"Constraint: {self}"
 
 
-def _bound(statistic: "Comparable", value: Any, impossible: float) -> Array:
-    argument = f"the bound on {statistic.name}"
-    array = by_label(value, [statistic._labels], argument)
-    if array.shape not in ((), (statistic.size,)):
-        raise ModelError(
-            f"{argument} has shape {array.shape}, but the statistic has {statistic.size} "
-            "component(s)"
-        )
-    require(~np.isnan(array) & (array != impossible), array, argument, "no value can meet it")
-    return read_only(np.full(statistic.size, array))
-
-
-def _shown(bound: Array) -> str:
-    return text(float(bound[0])) if (bound == bound[0]).all() else f"[{listing(bound.tolist(), 3)}]"
+def read_bounds(statistic: Expectation, lower: Any, upper: Any) -> tuple[Array, Array]:
+    """Check some bounds as the user gave them, and give one of each for every component."""
+    argument, bounds = f"the bound on {statistic.name}", []
+    for given, impossible in ((lower, np.inf), (upper, -np.inf)):
+        bound = statistic.numbers(given, argument)
+        require(~np.isnan(bound) & (bound != impossible), bound, argument, "no value can meet it")
+        bounds.append(read_only(np.full(statistic.size, bound)))
+    low, high = bounds
+    require(low <= high, low, f"the lower bound of {statistic.name}", "it exceeds the upper")
+    return low, high

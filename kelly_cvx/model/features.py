@@ -1,30 +1,31 @@
-"""All the rows of a problem's constraints, merged and scaled for solving.
+"""The features of all a problem's rows, merged and scaled for solving.
 
-Row k has the moment E[Σ_t discount^t F_k(t, cell)]. Each F_k is scaled to a range of one, and
+Row k has the moment E[Σ_t discount^t f_k(t, cell)]. Each f_k is scaled to a range of one, and
 moved to touch zero if it does not, so that the units a user chose cannot affect any answer.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from kelly_cvx.model import sparse
-from kelly_cvx.model.base import Array, Matrix
-from kelly_cvx.model.flow import Field, Flow, Mass, Repeated, each
-from kelly_cvx.model.statistics import Statistic, Term
-from kelly_cvx.model.values import Values, dense, fastest
-
-if TYPE_CHECKING:
-    from kelly_cvx.model.market import Market
+from kelly_cvx.flow.flow import Flow, Mass
+from kelly_cvx.flow.layers import Field, Repeated, each
+from kelly_cvx.flow.process import Process
+from kelly_cvx.inputs.values import Values
+from kelly_cvx.model.terms import Expectation, Term
+from kelly_cvx.numerics import sparse
+from kelly_cvx.numerics.arrays import Array
+from kelly_cvx.numerics.hessians import gram
+from kelly_cvx.numerics.matrices import Matrix, Sparse, absolute, column_ranges, fastest
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
-    """The terms that lie on the same rows of cells. Column j adds to row ``rows[j]``."""
+class _Block:
+    """The terms that lie on the same points. Column j adds to the row ``rows[j]``."""
 
     values: Values
     at: int | None
@@ -36,139 +37,137 @@ class Block:
     most: Array
 
     @cached_property
-    def absolute(self) -> Matrix | None:
+    def sizes(self) -> "Matrix | None":
         """The sizes of the entries, if any is negative."""
-        return abs(self.values.matrix) if self.least.min() < 0 else None
+        return absolute(self.values.matrix) if self.least.min() < 0 else None
 
 
 class Features:
-    """The feature of every row.
+    """The feature of every row. Each group of rows in ``together`` shares one scale.
 
     Attributes
     ----------
     scale, shift : numpy.ndarray
         A row's value in the user's units is ``scale * moment + shift``.
-    norm : numpy.ndarray
-        The weight of the rounds that a row sums over: what makes a residual "per round".
     least, most : numpy.ndarray
         Bounds on each moment, from the range of the feature alone.
+    span : numpy.ndarray
+        Their distance, which is the weight of the rounds that the row sums over.
     """
 
     def __init__(
-        self, market: "Market", statistics: Sequence[Statistic], together: Sequence[slice] = ()
+        self, process: Process, statistics: Sequence[Expectation], together: Sequence[slice] = ()
     ) -> None:
-        self.market = market
+        self._process = process
         groups: dict[Any, list[tuple[Term, Array]]] = defaultdict(list)
-        constants, self.size = [np.zeros(0)], 0
+        constants = [np.zeros(0)]
+        self.size = 0
         for statistic in statistics:
             rows = self.size + np.arange(statistic.size)
             for term in statistic.terms:
-                key = (term.values.shape, bool(term.values.levels), term.at)
-                groups[key].append((term, rows))
+                groups[term.values.shape, bool(term.values.levels), term.at].append((term, rows))
             constants.append(np.broadcast_to(statistic.constant, statistic.size))
             self.size += statistic.size
-        self.blocks = [_merged(group) for group in groups.values()]
+        self._blocks = [_merged(group) for group in groups.values()]
+        self.shift = np.concatenate(constants) + self._total(lambda b: b.factor * b.centre)
 
-        self.scale = np.zeros(self.size)
-        for block in self.blocks:
-            np.maximum.at(self.scale, block.rows, abs(block.factor) * (block.most - block.least))
-        self.shift = np.concatenate(constants) + self._sum(lambda b: b.factor * b.centre)
-        constant = self.scale == 0
-        for ball in together:
-            self.scale[ball] = self.scale[ball].max() or abs(self.shift[ball]).max()
-        self.scale = np.where(
-            self.scale > 0, self.scale, np.where(self.shift, abs(self.shift), 1.0)
-        )
-        self.least = (
-            self._sum(lambda b: np.minimum(b.factor * b.least, b.factor * b.most)) / self.scale
-        )
-        self.most = (
-            self._sum(lambda b: np.maximum(b.factor * b.least, b.factor * b.most)) / self.scale
-        )
-        self.norm = np.where(constant, 1.0, self.most - self.least)
+        ranges = np.zeros(self.size)
+        for block in self._blocks:
+            np.maximum.at(ranges, block.rows, abs(block.factor) * (block.most - block.least))
+        constant = ranges == 0
+        for group in together:
+            ranges[group] = ranges[group].max() or abs(self.shift[group]).max()
+        self.scale = np.where(ranges > 0, ranges, np.where(self.shift, abs(self.shift), 1.0))
 
-    def _sum(self, per_round: Any) -> Array:
-        """Total a per-column, per-round amount over the rounds and onto the rows."""
+        least = self._total(lambda b: np.minimum(b.factor * b.least, b.factor * b.most))
+        most = self._total(lambda b: np.maximum(b.factor * b.least, b.factor * b.most))
+        self.least, self.most = least / self.scale, most / self.scale
+        self.span = np.where(constant, 1.0, self.most - self.least)
+
+    def _total(self, each_round: Callable[[_Block], Array]) -> Array:
+        """Total an amount for each column over the rounds, and onto the rows."""
         total = np.zeros(self.size)
-        for block in self.blocks:
-            weight = self.market._weight if block.at is None else self.market.discount**block.at
-            total += weight * np.bincount(block.rows, per_round(block), self.size)
+        for block in self._blocks:
+            weight = self._process.weight_of(block.at)
+            total += weight * np.bincount(block.rows, each_round(block), self.size)
         return total
 
-    def _coefficients(self, block: Block) -> Array:
+    def _coefficients(self, block: _Block) -> Array:
         return np.asarray(block.factor / self.scale[block.rows])
 
     def reward(self, flow: Flow, theta: Array) -> Field:
-        """Lay out θ·F. A matrix of multipliers, one set a column, gives a trailing axis."""
+        """Lay out θ·f. A matrix of multipliers, one set a column, gives a trailing axis."""
         total: Field | None = None
-        for block in self.blocks:
+        for block in self._blocks:
             weights = (theta[block.rows].T * self._coefficients(block)).T
             field = flow.spread(block.values, block.values.matrix @ weights, block.at)
             total = field if total is None else each(np.add, total, field)
         return flow.filled(total or Repeated([np.zeros((1, 1, *theta.shape[1:]))] * len(flow)))
 
-    def offsets(self, flow: Flow, theta: Array) -> Array:
-        """Give the constant that centring took out of each layer's reward."""
-        offsets = np.zeros(len(flow))
-        for block in self.blocks:
+    def centring(self, flow: Flow, theta: Array) -> Array:
+        """Give the constant that was taken out of each layer's reward."""
+        constants = np.zeros(len(flow))
+        for block in self._blocks:
             layers = slice(None) if block.at is None else flow.layer_of(block.at)
-            offsets[layers] += theta[block.rows] * self._coefficients(block) @ block.centre
-        return offsets
+            constants[layers] += theta[block.rows] * self._coefficients(block) @ block.centre
+        return constants
 
     def measure(self, flow: Flow, mass: Mass) -> tuple[Array, Array]:
         """Give each row's moment, and its magnitude: the moment of the feature's absolute value."""
         moments, magnitudes = np.zeros(self.size), np.zeros(self.size)
-        for block in self.blocks:
-            rows = flow.collect(block.values, mass, block.at)
-            signed = block.values.matrix.T @ rows
-            size = signed if block.absolute is None else block.absolute.T @ rows
+        for block in self._blocks:
+            at_points = flow.collect(block.values, mass, block.at)
+            signed = block.values.matrix.T @ at_points
+            unsigned = signed if block.sizes is None else block.sizes.T @ at_points
             coefficients = self._coefficients(block)
             moments += np.bincount(block.rows, coefficients * signed, self.size)
-            magnitudes += np.bincount(block.rows, abs(coefficients) * size, self.size)
+            magnitudes += np.bincount(block.rows, abs(coefficients) * unsigned, self.size)
         return moments, magnitudes
 
     def evaluate(self, flow: Flow, mass: Mass) -> Array:
         """Give each row's value in the user's units."""
         return np.asarray(self.measure(flow, mass)[0] * self.scale + self.shift)
 
-    def matrix(self, flow: Flow) -> Matrix:
-        """Write F out as a sparse matrix whose rows run over (outcome, node of any layer)."""
-        total = sparse.csr_array((flow.cells, self.size))
-        for block in self.blocks:
+    def variance(self, flow: Flow, mass: Mass, directions: Array) -> Array:
+        """Give how the moments respond along some directions when a law is tilted along them."""
+        advantages = flow.advantages(mass.law, self.reward(flow, directions))
+        return np.asarray(sum(gram(flow.weights[t] * mass.cells(t), A) for t, A in advantages))
+
+    def matrix(self, flow: Flow) -> Sparse:
+        """Write f out as a sparse matrix, from the cells of a :class:`Stack` to the rows."""
+        total: Sparse = sparse.csr_array((flow.cells, self.size))
+        for block in self._blocks:
             count, width = block.values.matrix.shape
             # Numbered from one, since a field is zero outside the block's round.
             field = flow.filled(flow.spread(block.values, np.arange(1, count + 1), block.at))
-            index = np.concatenate(field, axis=1).ravel().astype(int)
+            points = np.concatenate(field, axis=1).ravel().astype(int)
             padded = sparse.vstack(
-                [sparse.csr_array((1, width)), sparse.csr_array(block.values.matrix)]
+                [sparse.csr_array((1, width)), sparse.csr_array(block.values.matrix)], "csr"
             )
             onto_rows = sparse.csr_array(
                 (self._coefficients(block), (np.arange(width), block.rows)),
                 shape=(width, self.size),
             )
-            total = total + sparse.csr_array(padded @ onto_rows)[index]
+            total = total + sparse.csr_array(padded @ onto_rows)[points]
         return total
 
 
-def _merged(group: list[tuple[Term, Array]]) -> Block:
+def _merged(group: list[tuple[Term, Array]]) -> _Block:
     terms, rows = zip(*group, strict=True)
     matrices = [term.values.matrix for term in terms]
-    matrix = matrices[0]
-    if len(matrices) > 1:
-        dense_only = not any(map(sparse.issparse, matrices))
-        matrix = (
-            np.hstack(matrices)
-            if dense_only
-            else sparse.hstack(list(map(sparse.csc_array, matrices)))
-        )
-    matrix = fastest(matrix)
-    least, most = dense(matrix.min(axis=0)).ravel(), dense(matrix.max(axis=0)).ravel()
+    if len(matrices) == 1:
+        matrix = fastest(matrices[0])
+    elif any(map(sparse.issparse, matrices)):
+        matrix = fastest(sparse.hstack([sparse.csc_array(part) for part in matrices]).tocsr())
+    else:
+        matrix = fastest(np.hstack(matrices))
+    least, most = column_ranges(matrix)
     centre = np.clip(0.0, least, most)
-    if sparse.issparse(matrix) and centre.any():
+    if centre.any() and isinstance(matrix, np.ndarray):
+        matrix = matrix - centre
+    elif centre.any() and not isinstance(matrix, np.ndarray):
         matrix = matrix.copy()
         matrix.data -= centre[matrix.indices]  # a column that misses zero has no gaps
-    elif centre.any():
-        matrix = matrix - centre
     factor = np.concatenate([term.factor for term in terms])
     values, at = terms[0].values.having(matrix), terms[0].at
-    return Block(values, at, np.concatenate(rows), factor, centre, least - centre, most - centre)
+    return _Block(values, at, np.concatenate(rows), factor, centre, least - centre, most - centre)

@@ -1,24 +1,23 @@
 """The market: what is known for sure. The odds, the signals' law and the horizon."""
 
 import math
-import uuid
-from collections.abc import Iterator
-from functools import cached_property
 from typing import Any
 
-import numpy as np
-
+from kelly_cvx.books.offer import choose
+from kelly_cvx.display import Printable, Summary
 from kelly_cvx.errors import ModelError
-from kelly_cvx.model import layouts, mdp, process, statistics
-from kelly_cvx.model.axes import Axes, Labels
-from kelly_cvx.model.base import Array, Immutable, Quantity, fraction, whole_number
-from kelly_cvx.model.display import Printable, Sheet, listing
-from kelly_cvx.model.flow import Flow, rounds_weight
-from kelly_cvx.model.quantity import INITIAL, Reader, Role, reads_history
-from kelly_cvx.model.rows import Rows
+from kelly_cvx.immutable import Immutable
+from kelly_cvx.inputs import mdp
+from kelly_cvx.inputs.axes import Axes, Quantity
+from kelly_cvx.inputs.labels import Labels
+from kelly_cvx.inputs.scalars import fraction, instance_of, whole_number
+from kelly_cvx.inputs.table import EstimatedTable
+from kelly_cvx.model import expectations
+from kelly_cvx.model.compiled import CompiledMarket
+from kelly_cvx.model.reading import read_market
 from kelly_cvx.model.statistics import Conditional, Statistic
-from kelly_cvx.model.table import Table
-from kelly_cvx.model.values import Needs, Values
+
+MAX_HORIZON = 10**15  # every round's number is then exact as a float
 
 
 class Market(Immutable, Printable):
@@ -71,16 +70,8 @@ class Market(Immutable, Printable):
     previous: Any
     discount: float
     cash: bool
-    _axes: Axes
-    _identity: uuid.UUID
-    _initial: Array
-    _prices: Values
-    """1/odds. With a payoff matrix, the uniform law."""
-    _payoffs: Values | None
-    _dynamics: Values
-    _needs: Needs
-    _estimated: bool
-    _flows: dict[Needs, Flow]
+    compiled: CompiledMarket
+    """For the package's own use."""
 
     def __init__(
         self,
@@ -97,44 +88,38 @@ class Market(Immutable, Printable):
         payoffs: Quantity = None,
         assets: Any = None,
     ) -> None:
-        if (odds is None) == (payoffs is None):
-            raise ModelError("give a market either odds= or payoffs=")
-        if payoffs is None and assets is not None:
-            raise ModelError("assets= labels the columns of payoffs=, which is not given")
-        if not isinstance(cash, bool | np.bool_):
-            raise ModelError(f"cash must be True or False, not {cash!r}")
-        if assets is None and isinstance(payoffs, Table) and "asset" in payoffs.axes:
-            assets = payoffs._names("asset")
+        kind, book, asset_labels = choose(odds, payoffs, assets, cash)
         labels = Labels(outcomes, "outcomes")
         axes = Axes(
             labels,
             Labels(1 if signals is None else signals, "signals"),
-            None if assets is None else Labels(assets, "assets"),
-            math.inf if horizon == math.inf else whole_number(horizon, "horizon", most=10**15),
+            asset_labels,
+            math.inf if horizon == math.inf else whole_number(horizon, "horizon", most=MAX_HORIZON),
             None if previous is None else labels.index(previous, "previous"),
         )
         if len(axes.signals) > 1 and initial is None:
             raise ModelError("a market with signals needs initial=, the law of the first signal")
         if len(axes.signals) > 1 and dynamics is None and axes.horizon > 1:
             raise ModelError("a market with signals needs dynamics=, the law of the next signal")
+        process, offer = read_market(
+            axes,
+            fraction(discount, "discount", one=True),
+            kind,
+            book,
+            1 / len(axes.signals) if dynamics is None else dynamics,
+            1.0 if initial is None else initial,
+        )
+        compiled = CompiledMarket(process, offer, isinstance(dynamics, EstimatedTable))
         self._set(
             outcomes=labels.names,
             signals=axes.signals.names,
-            assets=(labels if payoffs is None else axes.labels("asset")).names,
+            assets=compiled.assets.names,
             horizon=axes.horizon,
             previous=previous,
-            discount=fraction(discount, "discount", one=True),
+            discount=process.discount,
             cash=bool(cash),
-            _axes=axes,
-            _identity=uuid.uuid4(),
-            _estimated=getattr(dynamics, "_estimated", False),
-            _flows={},
+            compiled=compiled,
         )
-        first = Reader(axes, "initial", INITIAL).markov(1.0 if initial is None else initial)
-        rows = Rows.read(first, axes, "initial", "y")
-        rows.refuse(np.zeros(1, dtype=int))
-        self._set(_initial=rows.clean.matrix[0])
-        process.read(self, odds, payoffs, 1 / len(axes.signals) if dynamics is None else dynamics)
 
     @classmethod
     def from_mdp(
@@ -191,18 +176,18 @@ class Market(Immutable, Printable):
         >>> die.total(lambda x: x, name="pips") >= 9
         Constraint: pips >= 9
         """
-        return statistics.pooled(self, "total", feature, name)
+        return expectations.pooled(self.compiled, "total", feature, name)
 
     def mean(self, feature: Quantity, *, name: str | None = None) -> Statistic:
         """Give :meth:`total` per round: divided by the sum of the rounds' weights."""
-        return statistics.pooled(self, "mean", feature, name)
+        return expectations.pooled(self.compiled, "mean", feature, name)
 
     def expect(self, feature: Quantity, at: int = -1, *, name: str | None = None) -> Statistic:
         """Give the expectation of a feature in round ``at``, undiscounted.
 
         In the last round, a function of ``xs`` and ``ys`` sees the whole path.
         """
-        return statistics.single(self, feature, at, name)
+        return expectations.single(self.compiled, feature, at, name)
 
     def linear(self, coefficients: Any, *, name: str | None = None) -> Statistic:
         """Give a raw linear function of the table P(x^T‖y^T) (Equation 13 of the paper).
@@ -210,7 +195,7 @@ class Market(Immutable, Printable):
         ``coefficients`` has the axes ``y0 x0 y1 x1 ...``, and optionally a last one for
         components. It must be zero on paths that cannot occur.
         """
-        return statistics.linear(self, coefficients, name)
+        return expectations.linear(self.compiled, coefficients, name)
 
     def prob(
         self,
@@ -231,42 +216,13 @@ class Market(Immutable, Printable):
         >>> market.prob(lambda x: x == 1, given=lambda y: y == 1, name="hit").between(0.6, 0.8)
         Constraint: 0.6 <= hit <= 0.8
         """
-        return statistics.probability(self, event, given, at, name)
+        return expectations.probability(self.compiled, event, given, at, name)
 
-    @cached_property
-    def _weight(self) -> float:
-        """What "per round" divides by. A long-run average is per round already."""
-        return 1.0 if self._average else rounds_weight(self.discount, self.horizon)
+    def _summary(self) -> Summary:
+        return Summary("Market", self.compiled.facts())
 
-    @property
-    def _average(self) -> bool:
-        return math.isinf(self.horizon) and self.discount == 1
 
-    def _read(self, quantity: Quantity, argument: str, role: Role, at: int | None = None) -> Values:
-        """Evaluate a quantity: on the histories if it reads them, and then only in round ``at``."""
-        reader = Reader(self._axes, argument, role)
-        if not reads_history(quantity, argument):
-            return reader.markov(quantity)
-        levels = layouts.tree(self).levels
-        return reader.history(quantity, levels if at is None else [levels[at]])
-
-    def _layouts(self, needs: Needs) -> Iterator[Flow]:
-        """Yield the flows that may serve these needs, smallest first. See ``Flow.settled``."""
-        return layouts.candidates(self, needs | self._needs)
-
-    def _sheet(self) -> Sheet:
-        facts: list[tuple[str, Any]] = [("outcomes", listing(self.outcomes))]
-        if len(self.signals) > 1:
-            facts.append(("signals", listing(self.signals)))
-        discounted = f", discount {self.discount:.12g}" if self.discount < 1 else ""
-        facts.append(("horizon", f"{self.horizon:,}{discounted}"))
-        if self._payoffs is not None:
-            facts.append(("assets", listing(self.assets)))
-        else:
-            prices = self._prices.matrix.reshape(self._prices.shape)
-            margin = prices.mean(axis=1).max() * len(self.outcomes) - 1
-            varies = "up to " * (prices.size > prices.shape[1])
-            span = f"{1 / prices.max():.6g} to {1 / prices[prices > 0].min():.6g}"
-            book = f"margin {varies}{100 * margin:.3g}%" if margin > 1e-12 else "no margin"
-            facts.append(("odds", f"{span}, {book}"))
-        return Sheet("Market", [*facts, ("cash", "allowed" if self.cash else "not allowed")])
+def compiled_market(market: Market) -> CompiledMarket:
+    """Check a public call's ``market`` argument, and give what it was compiled to."""
+    instance_of(market, "market", Market)
+    return market.compiled

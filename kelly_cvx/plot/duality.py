@@ -5,16 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from kelly_cvx.dual.passes import Betting
+from kelly_cvx.display import text
 from kelly_cvx.errors import InfeasibleError, ModelError
+from kelly_cvx.inputs.labelled import Labelled
+from kelly_cvx.inputs.scalars import instance_of, whole_number
 from kelly_cvx.methods import lagrangian
 from kelly_cvx.methods.solve import solve
-from kelly_cvx.model.base import instance_of, whole_number
-from kelly_cvx.model.display import text
-from kelly_cvx.model.labelled import Labelled
-from kelly_cvx.model.problem import Instance, Problem
-from kelly_cvx.model.solution import Solution
+from kelly_cvx.model.problem import Problem, compiled_problem
 from kelly_cvx.plot.style import ORANGE, canvas, finish, line, whole_ticks
+from kelly_cvx.results.solution import Solution
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -26,12 +25,12 @@ def dual_function(problem: Problem, constraint: int = 0, *, ax: "Axes | None" = 
     It touches the primal value, which is the divergence of the worst-case law, from below.
     """
     solution = _solved(problem, constraint)
-    if problem.market._payoffs is not None:
+    if not problem.compiled.market.offer.kind.closed_form:
         raise ModelError("the dual function is drawn by the dual's passes, which need odds")
-    features = problem._features
-    scaled = solution.V._function.theta
-    best = [(scaled / features.scale)[rows].sum(axis=0) for rows in problem._rows]
-    row, centre = problem._rows[constraint][0, 0], best[constraint][0]
+    features = problem.compiled.features
+    scaled = solution.V.compiled.theta
+    best = [(scaled / features.scale)[rows].sum(axis=0) for rows in problem.compiled.rows]
+    row, centre = problem.compiled.rows[constraint][0, 0], best[constraint][0]
     thetas = centre + np.linspace(-1.25, 1.25, 61) * (abs(centre) or 1 / features.scale[row])
     values = [
         lagrangian.dual_function(
@@ -57,11 +56,8 @@ def dual_function(problem: Problem, constraint: int = 0, *, ax: "Axes | None" = 
 
 def convergence(problem: Problem, *, ax: "Axes | None" = None) -> "Axes":
     """Draw the residual of Algorithm 1 beside that of Newton's method, step by step."""
-    instance_of(problem, "problem", Problem)
-    market = problem.market
-    if market._payoffs is not None or Betting().kinked(
-        Instance.on(problem, next(market._layouts(problem._needs)))
-    ):
+    compiled = compiled_problem(problem)
+    if compiled.on(compiled.market.layouts.smallest(compiled.depends)).kinked:
         raise ModelError(
             "Algorithm 1 stakes everything: it needs odds that are fair, or cash=False"
         )
@@ -98,13 +94,12 @@ def sensitivity(
     given = known[constraint]
     at = float(given.upper[0] if slope < 0 or np.isinf(given.lower[0]) else given.lower[0])
     if bounds is None:
-        row, features = problem._rows[constraint][0, 0], problem._features
-        bounds = at + np.linspace(-0.25, 0.25, 41) * features.scale[row] * features.norm[row]
+        row, features = problem.compiled.rows[constraint][0, 0], problem.compiled.features
+        bounds = at + np.linspace(-0.25, 0.25, 41) * features.scale[row] * features.span[row]
 
     def growth(bound: float) -> float:
-        known[constraint] = replace(
-            given, lower=given.lower + bound - at, upper=given.upper + bound - at
-        )
+        moved = given.compiled.rescaled(np.array([at - bound]), np.ones(1))
+        known[constraint] = replace(given, compiled=moved)
         try:
             return solve(Problem(problem.market, known)).certificate.lower
         except InfeasibleError:
@@ -142,4 +137,4 @@ def _solved(problem: Problem, constraint: int) -> Solution:
 
 
 def _growth(problem: Problem) -> str:
-    return f"expected log growth (nats{' a round' * problem.market._average})"
+    return f"expected log growth (nats{' a round' * problem.compiled.market.process.long_run})"

@@ -4,15 +4,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from kelly_cvx.display import text
 from kelly_cvx.errors import ModelError, TooLargeError
+from kelly_cvx.inputs.scalars import instance_of
 from kelly_cvx.methods.solve import solve
-from kelly_cvx.model import layouts
-from kelly_cvx.model.base import Array, instance_of
-from kelly_cvx.model.display import text
 from kelly_cvx.model.problem import Problem
-from kelly_cvx.model.solution import Solution
-from kelly_cvx.model.strategy import Strategy
+from kelly_cvx.numerics.arrays import TINY
 from kelly_cvx.plot.style import BESIDE, BLUE, GREEN, GREY, LITERAL, ORANGE, canvas, finish
+from kelly_cvx.results.solution import Solution
+from kelly_cvx.results.strategy import Strategy
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -26,12 +26,15 @@ def tree(strategy: Strategy | Solution, *, ax: "Axes | None" = None) -> "Axes":
     bets = strategy.strategy if isinstance(strategy, Solution) else strategy
     instance_of(bets, "strategy", Strategy)
     market = bets.market
-    if market._payoffs is not None:
+    if market.compiled.offer.kind.stakes_role.natural != "x":
         raise ModelError("the tree shows stakes on outcomes, so it needs odds: use kc.plot.bets")
-    layouts.check_tree(market, 10 * MAX_LEAVES, "Shorten the horizon, or use kc.plot.bets")
-    flow = layouts.tree(market)
-    stakes = [np.exp(layer) for layer in bets._on(flow, bets._log_stakes)]
-    cash, leaves = bets._on(flow, bets._cash), int(np.isfinite(flow.log_q[-1]).sum())
+    market.compiled.layouts.require_small_tree(
+        10 * MAX_LEAVES, "Shorten the horizon, or use kc.plot.bets"
+    )
+    flow = market.compiled.layouts.tree
+    placed = bets.compiled.on(flow)
+    stakes, cash = [np.exp(layer.log_stakes) for layer in placed], [layer.cash for layer in placed]
+    leaves = int(np.isfinite(flow.log_p_odds[-1]).sum())
     if leaves > MAX_LEAVES:
         raise TooLargeError(f"the tree has {leaves} leaves, and {MAX_LEAVES} fit: use kc.plot.bets")
     axes, rows = canvas(ax, (2.4 + 2.8 * len(flow), 1.4 + 0.27 * leaves)), iter(range(leaves))
@@ -41,7 +44,7 @@ def tree(strategy: Strategy | Solution, *, ax: "Axes | None" = None) -> "Axes":
     def draw(t: int, node: int) -> float:
         """Draw a history and all that follows it, and give its height."""
         heights = []
-        for x in np.flatnonzero(flow.log_q[t][:, node] > -np.inf):
+        for x in np.flatnonzero(flow.log_p_odds[t][:, node] > -np.inf):
             later = []
             if t + 1 < len(flow):
                 level = flow.levels[t + 1]
@@ -80,20 +83,20 @@ def tree(strategy: Strategy | Solution, *, ax: "Axes | None" = None) -> "Axes":
 def simplex(problem: Problem, *, ax: "Axes | None" = None) -> "Axes":
     """Draw the laws of one three-way event: the odds, the allowed set and the worst case in it."""
     instance_of(problem, "problem", Problem)
-    market, region = problem.market, problem._region
+    market, knowledge = problem.market, problem.compiled.knowledge
     if (len(market.outcomes), len(market.signals), market.horizon) != (3, 1, 1):
         raise ModelError("the simplex needs one round, three outcomes and no signals")
-    solution, flow = solve(problem), next(market._layouts(problem._needs))
+    solution, flow = solve(problem), market.compiled.layouts.smallest(problem.compiled.depends)
     first, second = np.meshgrid(*[np.linspace(0, 1, 240)] * 2)
     laws = np.stack([first * (1 - second), (1 - first) * (1 - second), second], axis=-1)
     x, y = np.moveaxis(laws @ _CORNERS, -1, 0)
-    node, rows = int(np.argmax(flow.initial)), problem._features.size
-    moments = laws @ problem._features.reward(flow, np.eye(rows))[0][:, node]
+    node, rows = int(np.argmax(flow.initial)), problem.compiled.features.size
+    moments = laws @ problem.compiled.features.reward(flow, np.eye(rows))[0][:, node]
     odds, axes = flow.implied[0][:, node], canvas(ax, (6.4, 4.4))
 
-    divergence = (laws * np.log(np.maximum(laws, 1e-300) / np.maximum(odds, 1e-12))).sum(axis=-1)
+    divergence = (laws * np.log(np.maximum(laws, TINY) / np.maximum(odds, 1e-12))).sum(axis=-1)
     worst = solution.adversary.probabilities()
-    reached = worst @ np.log(np.maximum(worst, 1e-300) / np.maximum(odds, 1e-12))
+    reached = worst @ np.log(np.maximum(worst, TINY) / np.maximum(odds, 1e-12))
     axes.contour(
         x,
         y,
@@ -103,21 +106,12 @@ def simplex(problem: Problem, *, ax: "Axes | None" = None) -> "Axes":
         linewidths=0.6,
         linestyles=":",
     )
-    slack = [
-        np.ones(x.shape),
-        *np.moveaxis(
-            np.minimum(moments - region.lower, region.upper - moments)[..., region.signed], -1, 0
-        ),
-    ]
-    equal = ~region.signed
-    for ball, radius in region.balls:
-        slack.append(radius - np.linalg.norm(moments[..., ball] - region.lower[ball], axis=-1))
-        equal[ball] = False
-    inside: Array = np.minimum(np.min(slack, axis=0), 1)
+    equal = knowledge.lower == knowledge.upper
+    inside = np.minimum(knowledge.depth(moments), 1)
     if not equal.any():
         axes.contourf(x, y, inside, [0, 2], colors=BLUE, alpha=0.25)
     for row in np.flatnonzero(equal):
-        miss = np.ma.masked_where(inside < 0, moments[..., row] - region.lower[row])
+        miss = np.ma.masked_where(inside < 0, moments[..., row] - knowledge.lower[row])
         axes.contour(x, y, miss, [0], colors=BLUE, linewidths=3, alpha=0.5)
 
     axes.fill(*_CORNERS.T, fill=False, edgecolor="black", linewidth=1)

@@ -6,15 +6,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from kelly_cvx.audit.simulation import simulate
-from kelly_cvx.data.backtest import Backtest
 from kelly_cvx.errors import ModelError
-from kelly_cvx.model.base import Quantity, instance_of
-from kelly_cvx.model.law import Law
+from kelly_cvx.events.backtest import Backtest
+from kelly_cvx.inputs.axes import Quantity
+from kelly_cvx.inputs.scalars import instance_of
+from kelly_cvx.methods.simulation import simulate
 from kelly_cvx.model.market import Market
-from kelly_cvx.model.solution import Solution
-from kelly_cvx.model.strategy import Strategy
 from kelly_cvx.plot.style import BESIDE, MAX_LINES, canvas, finish, line, whole_ticks
+from kelly_cvx.results.law import Law
+from kelly_cvx.results.solution import Solution
+from kelly_cvx.results.strategy import Strategy
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

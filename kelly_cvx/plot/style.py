@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
+from kelly_cvx.display import text
 from kelly_cvx.errors import ModelError
-from kelly_cvx.model.display import text
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -17,6 +17,8 @@ _CAUTIOUS = {
     "min_terminate_step_length": 1e-6,
 }
 _TIGHT = {"tol_gap_abs": 1e-11, "tol_gap_rel": 1e-11, "tol_feas": 1e-11}
+_SCS = {"eps": 1e-6, "max_iters": 10_000}
+_SCS_TIGHT = {"eps": 1e-9, "max_iters": 100_000}
 _SCS_INTERRUPTED = -5  # SCS catches Ctrl-C itself, and reports it by this status
 
 
@@ -39,15 +41,11 @@ def solver_name(solver: Any) -> str:
     return name
 
 
-def run(problem: Any, solver: Any, *, tight: bool = False) -> Outcome:
+def run(problem: cp.Problem, solver: Any, *, tight: bool = False) -> Outcome:
     """Solve a CVXPY problem. A failure is a status here, since the polish may yet succeed."""
     name = solver_name(solver)
     if name == "SCS":
-        return _attempt(
-            problem,
-            name,
-            {"eps": 1e-9 if tight else 1e-6, "max_iters": 100_000 if tight else 10_000},
-        )
+        return _attempt(problem, name, _SCS_TIGHT if tight else _SCS)
     if name != "CLARABEL":
         return _attempt(problem, name, {})
     if not tight and (outcome := _attempt(problem, name, QUICK)).value is not None:
@@ -55,7 +53,7 @@ def run(problem: Any, solver: Any, *, tight: bool = False) -> Outcome:
     return _attempt(problem, name, _CAUTIOUS | (_TIGHT if tight else {}))
 
 
-def _attempt(problem: Any, name: str, options: dict[str, Any]) -> Outcome:
+def _attempt(problem: cp.Problem, name: str, options: dict[str, Any]) -> Outcome:
     """Take the steps of ``Problem.solve`` one by one.
 
     That call warns of an inaccurate solution, which here is only a start for the polish, and a

@@ -10,14 +10,15 @@ at the multipliers, and a value above the minimum proves nothing.
 """
 
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import cvxpy as cp
 import numpy as np
 
 from kelly_cvx.errors import ConvergenceError
-from kelly_cvx.model.base import Array
+from kelly_cvx.numerics.arrays import Array
 from kelly_cvx.primal.conic import Outcome
+from kelly_cvx.primal.expressions import evaluated
 
 ROUNDING = 1e-9
 """The relative difference allowed between two exact evaluations of one number."""
@@ -26,25 +27,27 @@ _MULTIPLIER_ERROR = 10  # the factor by which an inaccurate solver may understat
 _INSIDE_DOMAIN = 1e-14  # the least entry of a solver's point, so that its divergence is finite
 
 
-def solvers_bound(problem: Any, outcome: Outcome, prices: Sequence[tuple[Any, Array]]) -> float:
+def solvers_bound(
+    problem: cp.Problem, outcome: Outcome, known: Sequence[tuple[cp.Constraint, Array]]
+) -> float:
     """Give an upper bound on the minimum, from the point that the solver has just left.
 
-    ``prices`` pairs some of the constraints with multipliers that are known better than the
+    ``known`` pairs some of the constraints with multipliers that are known better than the
     solver knows them.
     """
     if outcome.value is None:
         return -np.inf if outcome.status == cp.UNBOUNDED else np.inf
     for variable in problem.variables():
-        variable.value = np.maximum(variable.value, _INSIDE_DOMAIN)
+        variable.value = np.maximum(evaluated(variable), _INSIDE_DOMAIN)
     if max(np.max(violation(row)) for row in problem.constraints) > _SMALL_RESIDUAL:
         return np.inf
-    priced = [*((row, _multipliers(row)) for row in problem.constraints), *prices]
-    worth = sum(float(np.abs(price) @ violation(row)) for row, price in priced)
-    return float(problem.objective.value) + _MULTIPLIER_ERROR * worth
+    multipliers = [*((row, _multipliers(row)) for row in problem.constraints), *known]
+    worth = sum(float(np.abs(theta) @ violation(row)) for row, theta in multipliers)
+    return float(evaluated(problem.objective.expr)) + _MULTIPLIER_ERROR * worth
 
 
 def require_optimal(
-    problem: Any, allowed: Sequence[Array | float], value: float, error: float, bound: float
+    problem: cp.Problem, allowed: Sequence[Array | float], value: float, error: float, bound: float
 ) -> None:
     """Refuse the point that the variables hold, unless it solves the program.
 
@@ -54,20 +57,20 @@ def require_optimal(
     for row, limit in zip(problem.constraints, allowed, strict=True):
         if not (violation(row) <= limit).all():
             _mismatch(f"its tables miss a constraint by {np.max(violation(row)):.1e}")
-    objective = float(problem.objective.value)
+    objective = float(evaluated(problem.objective.expr))
     if not abs(objective - value) <= error:
         _mismatch(f"the objective at its tables is {objective:.12g}, not {value:.12g}")
     if bound < value - error:
         _mismatch(f"the conic solver reached {bound:.12g}, which is better than {value:.12g}")
 
 
-def violation(constraint: Any) -> Array:
+def violation(constraint: cp.Constraint) -> Array:
     """Give how far the variables' values miss each row of a constraint."""
     with np.errstate(all="ignore"):
         return np.abs(np.ravel(constraint.residual))
 
 
-def _multipliers(constraint: Any) -> Array:
+def _multipliers(constraint: cp.Constraint) -> Array:
     dual = constraint.dual_value
     return np.ravel(dual[0] if isinstance(constraint, cp.SOC) else dual)
 

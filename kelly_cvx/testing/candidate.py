@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from kelly_cvx.model.base import Array
-from kelly_cvx.model.flow import Field, Flow, each
+from kelly_cvx.books.book import Bets
+from kelly_cvx.flow.flow import Flow
+from kelly_cvx.flow.layers import Field, each
+from kelly_cvx.inputs.distributions import as_columns
 from kelly_cvx.model.problem import Problem
-from kelly_cvx.model.quantity import HOLDINGS, LAW
-from kelly_cvx.model.strategy import Strategy, from_stakes
-from kelly_cvx.model.values import Needs
+from kelly_cvx.numerics.arrays import Array
+from kelly_cvx.results.strategy import CompiledStrategy, Strategy, strategy_in
 
 ROUNDING = 1e-6
 """Stakes that sum to one within this are taken to hold no cash."""
@@ -19,36 +20,37 @@ class Candidate:
     """Stakes exactly as they were given."""
 
     def __init__(self, problem: Problem, candidate: Any) -> None:
-        self.market = market = problem.market
-        self.strategy = getattr(candidate, "strategy", candidate)
-        if isinstance(self.strategy, Strategy):
-            self.strategy._check_fits(market, "candidate")
-            self.needs: Needs = self.strategy._flow.needs | problem._needs
+        self._problem = problem
+        market, self._strategy = problem.compiled.market, strategy_in(candidate)
+        self._kind = market.offer.kind
+        if self._strategy is not None:
+            depends = self._strategy.compiled.flow.depends
+            market.require_fit(self._strategy.compiled.market, depends, "candidate")
         else:
-            self.values = market._read(
-                candidate, "candidate", LAW if market._payoffs is None else HOLDINGS
-            )
-            self.needs = self.values.needs | problem._needs
+            role = self._kind.stakes_role
+            values = market.read(candidate, "candidate", role)
+            self._values, depends = as_columns(values, market.axes, role.natural), values.depends
+        self.depends = depends | problem.compiled.depends
 
     def on(self, flow: Flow) -> Field:
         """Lay the stakes out on a flow."""
-        if isinstance(self.strategy, Strategy):
-            return each(np.exp, self.strategy._on(flow, self.strategy._log_stakes))
-        if self.market._payoffs is None:
-            return flow.field(self.values)
-        field, assets = flow.spread(self.values, self.values.matrix), len(self.market.assets)
-        return each(lambda a, nodes: np.broadcast_to(a[0].T, (assets, nodes)), field, flow.sizes)
+        if self._strategy is None:
+            return flow.columns(self._values)
+        return each(lambda bets: np.exp(bets.log_stakes), self._strategy.compiled.on(flow))
 
     def sound(self) -> Strategy:
-        """Give the nearest strategy: without rounding, and with a neutral bet for nonsense."""
-        if isinstance(self.strategy, Strategy) and self.strategy.market.cash <= self.market.cash:
-            return self.strategy
+        """Give the nearest strategy: without rounding, and with an even spread for nonsense."""
+        kind = self._kind
+        if self._strategy is not None and all(map(kind.allows, self._strategy.compiled.bets)):
+            return self._strategy
 
-        def mended(stakes: Array) -> Array:
+        def mended(stakes: Array) -> Bets:
             stakes = np.where(np.isfinite(stakes), np.maximum(stakes, 0), 0.0)
-            stakes = np.where(stakes.any(axis=0) | self.market.cash, stakes, 1.0)
-            sums = stakes.sum(axis=0)
-            return np.asarray(stakes / np.where((sums < 1 - ROUNDING) & self.market.cash, 1, sums))
+            stakes = np.where(kind.spent(stakes) > 0, stakes, 1.0)
+            return kind.from_stakes(stakes / kind.spent(stakes, ROUNDING))
 
-        flow = next(self.market._layouts(self.needs))
-        return from_stakes(flow, each(mended, self.on(flow)))
+        market = self._problem.market
+        flow = market.compiled.layouts.smallest(self.depends)
+        return Strategy(
+            market, CompiledStrategy(market.compiled, flow, each(mended, self.on(flow)))
+        )

@@ -11,12 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from kelly_cvx.errors import ModelError
+from kelly_cvx.inputs.scalars import choice
+from kelly_cvx.inputs.table import table
 from kelly_cvx.methods.lagrangian import dual_function
 from kelly_cvx.methods.solve import solve
-from kelly_cvx.model.base import Array, choice
 from kelly_cvx.model.market import Market
 from kelly_cvx.model.problem import Problem
-from kelly_cvx.model.table import table
+from kelly_cvx.numerics.arrays import Array
 
 TASKS = ("policy", "occupancy", "fit")
 SUPPORTS = ("action_rewards", "prior", "discount", "mask", "terminal", "infeasible", "infinite")
@@ -152,8 +153,10 @@ def solved(name: str, task: str) -> Solved:
         if "terminal" not in recipe.uses:
             # Small targets stay achievable when a solver mistakes their scale, so it converges to
             # something that can be recognised. Moving every feature alike changes no policy.
-            small = -0.1 * theta / np.abs(theta).max() / market._weight
-            case = replace(case, features=case.features + (small - targets) / market._weight)
+            small = -0.1 * theta / np.abs(theta).max() / market.compiled.process.weight
+            case = replace(
+                case, features=case.features + (small - targets) / market.compiled.process.weight
+            )
             targets = small
         counts = market.total(table(case.features, "y x k"))
         if "infeasible" in recipe.uses:
@@ -165,7 +168,12 @@ def solved(name: str, task: str) -> Solved:
         if "infeasible" in recipe.uses:
             return Solved(case, problem, theta, None)
         strategy = solve(problem, "occupancy").strategy
-    return Solved(case, problem, theta, np.exp(strategy._log_stakes).swapaxes(1, 2))
+    return Solved(
+        case,
+        problem,
+        theta,
+        np.exp([bets.log_stakes for bets in strategy.compiled.bets]).swapaxes(1, 2),
+    )
 
 
 def _build(name: str, task: str, recipe: _Recipe) -> tuple[Case, Array]:

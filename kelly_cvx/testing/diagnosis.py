@@ -7,11 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kelly_cvx.model import layouts
-from kelly_cvx.model.base import Array
-from kelly_cvx.model.flow import Repeated
-from kelly_cvx.model.problem import Problem
-from kelly_cvx.testing.faults import BACKWARD_FAULTS, FORWARD_FAULTS, Process, Variant
+from kelly_cvx.flow.layers import Repeated
+from kelly_cvx.model.problem import CompiledProblem
+from kelly_cvx.numerics.arrays import Array
+from kelly_cvx.testing.faults import BACKWARD_FAULTS, FORWARD_FAULTS, PlainProcess, Variant
 
 MAX_WORK = 30_000_000
 """The largest rounds * states² * actions * (components + 1) at which variants are tried."""
@@ -19,34 +18,37 @@ MAX_ROUNDS = 400
 _RIGHT = Variant()
 
 
-def as_process(problem: Problem) -> Process | None:
+def as_process(problem: CompiledProblem) -> PlainProcess | None:
     """Write a problem out in plain arrays, if it is Markov, has odds and is small enough.
 
     A discounted infinite horizon is cut where the discount has made the rest negligible.
     """
-    market, needs, features = problem.market, problem._needs, problem._features
-    if needs.history or market._payoffs is not None or market._average:
+    market, depends, features = problem.market, problem.depends, problem.features
+    process, axes = market.process, market.axes
+    if depends.history or not market.offer.kind.closed_form or process.long_run:
         return None
     rounds = (
-        market.horizon if market.horizon < math.inf else math.ceil(-21 / math.log(market.discount))
+        axes.horizon if axes.horizon < math.inf else math.ceil(-21 / math.log(process.discount))
     )
-    actions = len(market.outcomes)
-    states = len(market.signals) * (actions if needs.previous else 1)
+    actions = len(axes.outcomes)
+    states = len(axes.signals) * (actions if depends.previous else 1)
     if rounds > MAX_ROUNDS or rounds * states**2 * actions * (features.size + 1) > MAX_WORK:
         return None
-    flow, identity = layouts.exact(market, needs), np.eye(features.size)
-    offsets = np.array([features.offsets(flow, row) for row in identity]).reshape(-1, len(flow)).T
+    flow, identity = market.layouts.exact(depends), np.eye(features.size)
+    offsets = np.array([features.centring(flow, row) for row in identity]).reshape(-1, len(flow)).T
     rewards = np.array(features.reward(flow, identity)) + offsets[:, None, None]
-    steps = flow.steps[:1] if len(set(flow.steps)) == 1 else flow.steps
+    steps = flow.transitions[:1] if len(set(flow.transitions)) == 1 else flow.transitions
     moves = [step.explicit.toarray().reshape(actions, states, states) for step in steps]
-    return Process(
-        np.array(flow.log_q[:1] if isinstance(flow.log_q, Repeated) else flow.log_q).swapaxes(1, 2),
+    return PlainProcess(
+        np.array(
+            flow.log_p_odds[:1] if isinstance(flow.log_p_odds, Repeated) else flow.log_p_odds
+        ).swapaxes(1, 2),
         rewards.swapaxes(1, 2),
         np.array(moves or [np.full((actions, states, states), 1 / states)]).swapaxes(1, 2),
         flow.initial,
         int(rounds),
-        market.discount,
-        len(market.signals),
+        process.discount,
+        len(axes.signals),
     )
 
 
@@ -63,14 +65,14 @@ def malformed(output: Array, sums: Array, tol: float) -> tuple[str, ...]:
 class Evidence:
     """A wrong output, the entries of it that count, and how closely a variant must match it."""
 
-    process: Process
+    process: PlainProcess
     output: Array
     counted: Array
     allowed: float
 
     @classmethod
     def of(
-        cls, process: Process, output: Array, counted: Array, error: float, tol: float
+        cls, process: PlainProcess, output: Array, counted: Array, error: float, tol: float
     ) -> "Evidence":
         """Hold variants to the tolerance, and to coming far closer than the truth does."""
         return cls(process, output, np.broadcast_to(counted, output.shape), min(tol, error / 10))
@@ -105,7 +107,7 @@ class Evidence:
         pairs = (((a, b), u | v) for (a, u), (b, v) in itertools.combinations(faults, 2))
         return names or _names(pairs, reproduces) or ("unknown",)
 
-    def at_fitted_reward(self, theta: Array, right: Array, *, cash: bool) -> tuple[str, ...]:
+    def at_fitted_reward(self, theta: Array, right: Array, *, right_book: bool) -> tuple[str, ...]:
         """Diagnose a policy at multipliers the solver chose, given the best ones and theirs."""
         process, counted = self.process, self.counted
         rows = np.concatenate([right, self.output], axis=2)[counted[..., 0]]
@@ -122,7 +124,7 @@ class Evidence:
 
             faults = (((name,), variant) for name, variant in BACKWARD_FAULTS if name != "sign")
             return _names(faults, reproduces) or ("unknown",)
-        return ("cash-ignored",) if cash else self._wrong_multipliers(theta, fitted)
+        return self._wrong_multipliers(theta, fitted) if right_book else ("cash-ignored",)
 
     def _wrong_multipliers(self, theta: Array, fitted: Array) -> tuple[str, ...]:
         """Explain a sound backward pass by the counts that its multipliers were fitted to."""
@@ -162,6 +164,9 @@ class Evidence:
             policies = self.process.policy(thetas, variant)[:, : len(counted)]
             return np.asarray((policies - self.output)[:, counted])
 
+        def miss(theta: Array) -> Array:
+            return np.asarray(misses(theta[None])[0])
+
         def slopes(theta: Array) -> Array:
             nearby = misses(theta + 1e-6 * np.eye(len(theta) + 1, len(theta), -1))
             return np.asarray((nearby[1:] - nearby[0]).T / 1e-6)
@@ -170,7 +175,7 @@ class Evidence:
             return starts[0]
         fits = [
             least_squares(
-                lambda theta: misses(theta[None])[0],
+                miss,
                 start,
                 slopes,
                 max_nfev=40,

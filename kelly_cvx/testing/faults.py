@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from kelly_cvx.model.base import Array
+from kelly_cvx.numerics.arrays import Array
 
 CAUSES = MappingProxyType(
     {
@@ -123,7 +123,7 @@ FORWARD_FAULTS = [
 
 
 @dataclass(frozen=True, eq=False)
-class Process:
+class PlainProcess:
     """A small Markov problem in plain arrays, as the solvers under test see one.
 
     ``log_prior`` is [t, s, a], ``features`` [t, s, a, k] and ``transitions`` [t, s, a, s'], each
@@ -155,15 +155,15 @@ class Process:
             elif variant.reward_at != "this":
                 reward = np.einsum("san,bn->bsa", moves, reward.mean(axis=2))
             powers = {"rewards too": 1, "rewards only": t, "twice": t}
-            q = self.discount ** powers.get(variant.discount, 0) * reward
+            Q = self.discount ** powers.get(variant.discount, 0) * reward
             if variant.ahead == "expected":
-                q = q + gamma * np.tensordot(value, moves, (1, 2))
+                Q = Q + gamma * np.tensordot(value, moves, (1, 2))
             else:
                 inside = gamma if "inside" in variant.ahead else 1.0
                 top = inside * value.max(axis=1, keepdims=True)
                 hoped = np.tensordot(np.exp(inside * value - top), moves, (1, 2))
-                q = q + gamma / inside * (np.log(np.maximum(hoped, 1e-300)) + top[..., None])
-            value, policy = _backup(q, prior, variant)
+                Q = Q + gamma / inside * (np.log(np.maximum(hoped, 1e-300)) + top[..., None])
+            value, policy = _backup(Q, prior, variant)
             policies.append(policy)
         stacked = np.stack(policies[:: -variant.order], axis=1)
         if variant.one_policy:
@@ -226,19 +226,19 @@ def _at(array: Array, t: int) -> Array:
     return np.asarray(array[min(t, len(array) - 1)])
 
 
-def _backup(q: Array, prior: Array, variant: Variant) -> tuple[Array, Array]:
+def _backup(Q: Array, prior: Array, variant: Variant) -> tuple[Array, Array]:
     flat = np.where(prior > -np.inf, 0.0, -np.inf)
     if variant.prior == "unmasked":
         prior = np.where(prior > -np.inf, prior, prior.max(axis=1, keepdims=True))
     if variant.prior == "uniform" or "no prior" in variant.backward_axes:
         prior = flat
-    value = _soft(q + (flat if variant.prior == "policy only" else prior))[0]
-    policy = _soft(q + (flat if variant.prior == "values only" else prior))[1]
+    value = _soft(Q + (flat if variant.prior == "policy only" else prior))[0]
+    policy = _soft(Q + (flat if variant.prior == "values only" else prior))[1]
     if variant.backup in ("hard values", "greedy"):
-        value = (q + flat).max(axis=2)
+        value = (Q + flat).max(axis=2)
     if variant.backup.startswith("greedy"):
         # Solvers break ties as they please, so a tie says nothing.
-        best = q + flat >= (q + flat).max(axis=2, keepdims=True) - 1e-9
+        best = Q + flat >= (Q + flat).max(axis=2, keepdims=True) - 1e-9
         policy = np.where(best & (best.sum(axis=2, keepdims=True) > 1), np.nan, best)
     return value, policy
 

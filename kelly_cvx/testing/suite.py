@@ -9,13 +9,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from kelly_cvx.display import Printable, Summary
 from kelly_cvx.errors import ModelError
+from kelly_cvx.inputs.labelled import Labelled
+from kelly_cvx.inputs.labels import Labels
+from kelly_cvx.inputs.scalars import instance_of
 from kelly_cvx.methods.choice import tolerance
-from kelly_cvx.model import layouts
-from kelly_cvx.model.axes import Labels
-from kelly_cvx.model.base import Array, instance_of
-from kelly_cvx.model.display import Printable, Sheet
-from kelly_cvx.model.labelled import Labelled
+from kelly_cvx.numerics.arrays import Array
 from kelly_cvx.testing.cases import OFFSET_CASES, Case, Solved, cases, get_case, solved
 from kelly_cvx.testing.check import TOLERANCE
 from kelly_cvx.testing.diagnosis import Evidence, as_process, malformed
@@ -53,10 +53,10 @@ class CaseResult(Printable):
     def __bool__(self) -> bool:
         return self.ok
 
-    def _sheet(self) -> Sheet:
+    def _summary(self) -> Summary:
         facts = [("case", repr(self.case)), ("error", f"{self.error:.1e} {self.detail}")]
         notes = [f"{name}: {CAUSES[name]}" for name in self.diagnosis]
-        return Sheet("Case passed" if self.ok else "Case FAILED", facts, notes=notes)
+        return Summary("Case passed" if self.ok else "Case FAILED", facts, notes=notes)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -107,13 +107,13 @@ class SuiteReport(Printable):
             left = [names for names in left if names.isdisjoint(best)]
         return tuple(found)
 
-    def _sheet(self) -> Sheet:
+    def _summary(self) -> Summary:
         total, failures = len(self.results), self.failures
         if not failures:
             error = (
                 f"{max(result.error for result in self.results):.1e} (tolerance {self.tolerance:g})"
             )
-            return Sheet(f"Solver passed all {total} cases", [("largest error", error)])
+            return Summary(f"Solver passed all {total} cases", [("largest error", error)])
         first = failures[0]
         facts = [
             ("smallest", f"case = {first.case!r}"),
@@ -121,7 +121,7 @@ class SuiteReport(Printable):
         ]
         rows = [(r.case.name, f"{r.error:.1e}", ", ".join(r.diagnosis)) for r in failures]
         notes = [f"{name}: {CAUSES[name]}" for name in self.diagnosis]
-        return Sheet(
+        return Summary(
             f"Solver FAILED {len(failures)} of {total} cases",
             facts,
             ("case", "error", "matches"),
@@ -217,12 +217,16 @@ def check_case(solver: Solver, case: Case, *, tol: float = TOLERANCE) -> CaseRes
 
 
 def _judge(answer: Solved, output: Array, tol: float) -> tuple[float, tuple[str, ...], str]:
-    case, problem, process = answer.case, answer.problem, as_process(answer.problem)
+    case, problem, process = (
+        answer.case,
+        answer.problem.compiled,
+        as_process(answer.problem.compiled),
+    )
     assert process is not None
     assert answer.policy is not None
     forward, endless = case.task == "occupancy", math.isinf(case.horizon)
     right = answer.policy
-    counted = np.array(layouts.exact(problem.market, problem._needs).reachable)[..., None]
+    counted = np.array(problem.market.layouts.exact(problem.depends).reachable)[..., None]
     if forward:
         right = process.visits(
             np.broadcast_to(right, (process.horizon, *right.shape[1:])), Variant()
@@ -257,8 +261,8 @@ def _judge(answer: Solved, output: Array, tol: float) -> tuple[float, tuple[str,
     faults = malformed(output, sums, tol * output.shape[-1])
     evidence, theta = (
         Evidence.of(process, output, counted, error, tol),
-        answer.theta * problem._features.scale,
+        answer.theta * problem.features.scale,
     )
     if not faults and case.task == "fit":
-        faults = evidence.at_fitted_reward(theta, right, cash=False)
+        faults = evidence.at_fitted_reward(theta, right, right_book=True)
     return error, faults or evidence.at_known_reward(theta, forward=forward), detail

@@ -7,11 +7,10 @@ import pytest
 
 import kelly_cvx as kc
 from kelly_cvx.audit.face import SeparationError, narrow
+from kelly_cvx.books.odds import Odds
 from kelly_cvx.catalog.known import place_bets
-from kelly_cvx.dual import backup
-from kelly_cvx.dual.passes import Betting
-from kelly_cvx.model.problem import Instance
-from tests.support import close, forecast, seeds
+from kelly_cvx.numerics.softmax import softmax
+from tests.support import close, forecast, laid_out, seeds
 
 
 def test_the_certificate_brackets_the_growth():
@@ -22,20 +21,14 @@ def test_the_certificate_brackets_the_growth():
 
 
 def test_wrong_bets_from_a_solver_are_an_error(monkeypatch):
-    honest = Betting.bets
-
-    def timid(*arguments):
-        sweep, strategy = honest(*arguments)
-        return sweep, strategy.scaled(0.999)
-
-    monkeypatch.setattr(Betting, "bets", timid)
+    honest = Odds.bets
+    monkeypatch.setattr(Odds, "bets", lambda book, *given: book.scaled(honest(book, *given), 0.999))
     with pytest.raises(kc.ConvergenceError, match="certified only"):
         kc.solve(forecast())
 
 
 def test_a_wrong_recursion_is_an_error(monkeypatch):
-    honest = backup.softmax
-    monkeypatch.setattr(backup, "softmax", lambda q: (q.max(axis=0), honest(q)[1]))
+    monkeypatch.setattr("kelly_cvx.books.odds.softmax", lambda Q: (Q.max(axis=0), softmax(Q)[1]))
     with pytest.raises(kc.ConvergenceError):
         kc.solve(forecast())
 
@@ -45,13 +38,11 @@ def test_only_a_true_proof_removes_cells():
 
     def proof(target, direction):
         problem = kc.Problem(die, die.mean(lambda x: x) == target)
-        return narrow(
-            Instance.on(problem, next(die._layouts(problem._needs))), np.array([direction]), 0.0
-        )
+        return narrow(laid_out(problem), np.array([direction]), 0.0)
 
     assert proof(6 - 1e-9, 1.0) is None
     assert proof(6, -1.0) is None
-    assert np.isfinite(proof(6, 1.0).log_q[0]).sum() == 1
+    assert np.isfinite(proof(6, 1.0).log_p_odds[0]).sum() == 1
     with pytest.raises(SeparationError):
         proof(6 + 1e-8, 1.0)
 
@@ -65,7 +56,7 @@ def test_the_simplex_and_the_smoothed_path_find_one_worst_case(seed, monkeypatch
     worst = kc.worst_case(problem, stakes)
     close(kc.growth(market, worst.adversary, stakes), worst.growth, 1e-7)
     assert worst.growth <= kc.solve(problem).growth + 1e-9
-    monkeypatch.setattr("kelly_cvx.methods.worst._SIMPLEX_CELLS", 0)
+    monkeypatch.setattr("kelly_cvx.methods.worst._suits_the_simplex", lambda _: False)
     close(kc.worst_case(problem, stakes).growth, worst.growth, 1e-7)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 import kelly_cvx as kc
 from tests.benchmarks import rivals, workloads
-from tests.data.books import FEATURES, events_of, season
+from tests.events.books import FEATURES, events_of, season
 from tests.support import forecast
 
 

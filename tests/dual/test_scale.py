@@ -35,8 +35,8 @@ def unfolded(problem):
 )
 def test_a_fold_equals_the_full_passes(problem):
     folded, full = kc.solve(problem), kc.solve(unfolded(problem))
-    assert folded.strategy._flow.middle is not None
-    assert full.strategy._flow.middle is None
+    assert not folded.strategy.compiled.flow.exact
+    assert full.strategy.compiled.flow.exact
     close(folded.growth_rate, full.growth_rate, 1e-10)
     close(folded.strategy.to_frame(), full.strategy.to_frame(), 1e-8)
     close(folded.V, full.V, 1e-6)
@@ -152,9 +152,9 @@ def test_many_constraints_without_a_hessian(kind, sketched, monkeypatch):
         "ball": visits.within(centre, 1e-3),
     }
     problem = kc.Problem(market, known[kind])
-    monkeypatch.setattr("kelly_cvx.ascent.climb._CHEAP_HESSIAN", math.inf)
+    monkeypatch.setattr("kelly_cvx.ascent.cost._CHEAP_HESSIAN", math.inf)
     dense = kc.solve(problem)
-    monkeypatch.setattr("kelly_cvx.ascent.climb._DENSE_WORK", 0)
+    monkeypatch.setattr("kelly_cvx.ascent.cost._DENSE_WORK", 0)
     monkeypatch.setattr("kelly_cvx.dual.passes.Passes.curvature", None)
     monkeypatch.setattr("kelly_cvx.dual.passes._SKETCH_ROWS", sketched)
     limited = kc.solve(problem)

@@ -6,7 +6,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 import kelly_cvx as kc
-from tests.data.books import FEATURES, events_of, season
+from tests.events.books import FEATURES, events_of, season
 from tests.support import close, forecast
 
 LABELS = ["$\\nonsense{$", "_hidden", "$5 or $6"]

@@ -1,5 +1,6 @@
 """A conic answer is held to its program: a wrong program is an error, a poor solver is not."""
 
+import copy
 import threading
 import warnings
 from dataclasses import replace
@@ -9,7 +10,8 @@ import pytest
 import scs
 
 import kelly_cvx as kc
-from kelly_cvx.primal import conic, forms
+from kelly_cvx.primal import conic
+from kelly_cvx.primal.program import ConicProgram
 from kelly_cvx.testing.cases import solved
 from tests.support import close, forecast, seeds
 
@@ -23,8 +25,8 @@ MISMATCH = "does not solve the CVXPY program"
 
 
 def spoil(monkeypatch, change):
-    for name, build in list(forms.FORMS.items()):
-        monkeypatch.setitem(forms.FORMS, name, lambda *given, build=build: change(build(*given)))
+    honest = ConicProgram.write
+    monkeypatch.setattr(ConicProgram, "write", lambda program: change(honest(program)))
 
 
 def inflated(form):
@@ -32,18 +34,21 @@ def inflated(form):
 
 
 def leaky(form):
-    sums, before = form.flow[0].args
-    return replace(form, flow=[sums == 0.99 * before, *form.flow[1:]])
+    sums, before = form.structure[0].args
+    return replace(form, structure=[sums == 0.99 * before, *form.structure[1:]])
 
 
 def relaxed(form):
     # The right tables stay feasible and keep their value, so only the solver can tell.
-    sums, before = form.flow[0].args
-    return replace(form, flow=[sums <= before, sums >= 0.99 * before, *form.flow[1:]])
+    sums, before = form.structure[0].args
+    return replace(form, structure=[sums <= before, sums >= 0.99 * before, *form.structure[1:]])
 
 
-def misweighted(form):
-    return replace(form, weight=form.weight * np.resize([1, 1.01], len(form.weight)))
+def overstated(form):
+    known, row = copy.copy(form.knowledge), form.knowledge.constraints[0]
+    tighter = known._stated[0]._replace(constraint=row.expr <= -0.01, multipliers=lambda: 0)
+    known._stated = [tighter, *known._stated[1:]]
+    return replace(form, knowledge=known)
 
 
 @pytest.mark.parametrize("book", BOOKS)
@@ -53,7 +58,7 @@ def misweighted(form):
     [
         (inflated, "the objective at its tables"),
         (leaky, "miss a constraint"),
-        (misweighted, "miss a constraint"),
+        (overstated, "miss a constraint"),
         (relaxed, "the conic solver reached"),
     ],
 )
@@ -67,8 +72,8 @@ def test_a_program_wrong_by_one_percent_is_caught(change, finding, form, book, m
 @pytest.mark.parametrize("form", FORMS)
 def test_prices_that_may_be_one_percent_too_high_are_caught(form, solver, monkeypatch):
     def generous(form):
-        cost, wealth = form.flow[-1].args
-        return replace(form, flow=[*form.flow[:-1], cost <= 1.01 * wealth])
+        cost, wealth = form.structure[-1].args
+        return replace(form, structure=[*form.structure[:-1], cost <= 1.01 * wealth])
 
     spoil(monkeypatch, generous)
     with pytest.raises(kc.ConvergenceError, match="the conic solver reached"):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from tests.data.books import season
+from tests.events.books import season
 
 ROOT = Path(__file__).parents[2]
 

@@ -126,7 +126,7 @@ def test_default_cases_use_only_what_every_solver_has():
 
 
 def test_expected_answers_never_come_from_the_dual(monkeypatch):
-    monkeypatch.setattr("kelly_cvx.dual.passes.Betting.evaluate", None)
+    monkeypatch.setattr("kelly_cvx.dual.passes.Passes.__init__", None)
     for task in TASKS:
         assert kc.testing.suite.solved.__wrapped__("small", task).policy.shape == (4, 3, 2)
 

@@ -1,0 +1,1 @@
+"""What the bettor may do in a node: a convex set of payout vectors."""

@@ -1,0 +1,121 @@
+"""One round with a payoff matrix R, solved for many nodes at once.
+
+    maximise Σ_x a_x r_x^α / α   over prices r >= 0 with rᵀR <= 1
+
+The multipliers of those limits are the stakes. With α = 1 this is a linear program: the cheapest
+holding that pays at least a. As α falls to 0 it becomes Σ a log r, and the stakes are Kelly's bet
+under the law a. A primal-dual interior-point method serves every α. Its two complementary pairs
+are each price with its outcome's *surplus* payout, and each stake with its asset's *slack*.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kelly_cvx.numerics.arrays import Array
+from kelly_cvx.numerics.hessians import gram
+
+_MAX_STEPS = 80
+_LAST_BARRIER = 1e-15
+_FINISHING_STEPS = 2  # at the last barrier, where Newton's method doubles its digits
+_TO_THE_BOUNDARY = 0.995  # the share of the way to a zero that one step may go
+# The barrier is cut to this share of the gap: more boldly after a long step.
+_FIRST_CENTRING, _BOLDEST_CENTRING, _SAFEST_CENTRING = 0.2, 0.02, 0.5
+_RIDGE = 1e-15  # redundant assets would make the Newton system singular
+_DUST = 3e-10  # a share of every payout below this comes from the barrier alone
+
+
+class Portfolios(NamedTuple):
+    """The solution in each node. Arrays are (nodes, outcomes) or (nodes, assets)."""
+
+    log_prices: Array
+    payoffs: Array
+    """This and what follows is in units of each outcome's best payoff."""
+    prices: Array
+    stakes: Array
+    marginal: Array
+    """a r^(α-1): what a unit of price is worth in each outcome."""
+    compliance: Array
+    """How far a price moves for a change in that, if no asset's limit binds."""
+    stiffness: Array
+    """How far an asset's limit slackens for a fall in its stake."""
+
+    def response(self, weights: Array, change: Array) -> Array:
+        """Sum vᵀ dr over the nodes, for changes v in ``marginal`` along a last axis."""
+        free_move = self.compliance[..., None] * change
+        stakes_move = _solve(self.payoffs, self.compliance, self.stiffness, free_move, 0.0)
+        unhedged = change - self.payoffs @ stakes_move
+        by_prices = gram(weights[:, None] * self.compliance, unhedged)
+        return by_prices + gram(weights[:, None] * self.stiffness, stakes_move)
+
+    def holdings(self, possible: Array, cash: bool) -> Array:
+        """Give the stakes as fractions, without the barrier's dust. Cash is the last asset."""
+        cost = self.stakes.sum(axis=1, keepdims=True)
+        stakes = self.stakes / cost
+        paid = self.payoffs * stakes[:, None]
+        share = paid / paid.sum(axis=2, keepdims=True) * possible[..., None]
+        stakes = np.where(share.max(axis=1) > _DUST, stakes, 0.0)
+        if cash:
+            # Where cash alone covers every outcome at no more cost, nothing is staked.
+            needed = (self.marginal / self.payoffs[..., -1]).max(axis=1)
+            stakes[needed <= cost[:, 0] * (1 + _DUST)] = np.eye(stakes.shape[1])[-1]
+        return np.asarray(stakes / stakes.sum(axis=1, keepdims=True))
+
+
+def optimise(payoffs: Array, log_weights: Array, power: float) -> Portfolios:
+    """Solve each node's problem. ``payoffs`` is (nodes, outcomes, assets); a is e^log_weights."""
+    nodes, outcomes, assets = payoffs.shape
+    unit = payoffs.max(axis=2)
+    payoffs = payoffs / unit[..., None]
+    log_weights = log_weights - power * np.log(unit)
+    weights = np.exp(log_weights - log_weights.max(axis=1, keepdims=True))
+
+    prices, surplus = np.full((nodes, outcomes), 0.5 / outcomes), np.ones((nodes, outcomes))
+    stakes, slack = np.ones((nodes, assets)), np.ones((nodes, assets))
+    centring, finishing = np.full((nodes, 1), _FIRST_CENTRING), 0
+    for _ in range(_MAX_STEPS):
+        marginal = weights * prices ** (power - 1)
+        compliance = 1 / (((1 - power) * marginal + surplus) / prices)
+        stiffness = slack / stakes
+        if finishing == _FINISHING_STEPS:
+            break
+        unpaid = marginal - (payoffs @ stakes[..., None])[..., 0]
+        unspent = 1 - (prices[:, None] @ payoffs)[:, 0]
+
+        # The barrier must not fall far below the error. All the pairs share that floor, or with
+        # many assets their total gap would exceed the error and feed it.
+        gap = ((prices * surplus).sum(axis=1) + (stakes * slack).sum(axis=1))[:, None]
+        error = np.abs(prices * (unpaid + surplus)).max(axis=1, keepdims=True)
+        pairs = outcomes + assets
+        barrier = np.maximum(centring * np.maximum(gap, error) / pairs, _LAST_BARRIER)
+        finishing += bool(
+            (barrier == _LAST_BARRIER).all() and gap.max() < 3 * pairs * _LAST_BARRIER
+        )
+
+        free_move = compliance * (unpaid + barrier / prices)
+        wanted = barrier / stakes - unspent
+        d_stakes = _solve(payoffs, compliance, stiffness, free_move[..., None], wanted[..., None])
+        d_prices = free_move - compliance * (payoffs @ d_stakes)[..., 0]
+        d_stakes = d_stakes[..., 0]
+        d_surplus = barrier / prices - surplus - surplus / prices * d_prices
+        d_slack = barrier / stakes - slack - stiffness * d_stakes
+
+        moves = ((prices, d_prices), (surplus, d_surplus), (stakes, d_stakes), (slack, d_slack))
+        fall = -np.hstack([move / value for value, move in moves]).min(axis=1, keepdims=True)
+        length = _TO_THE_BOUNDARY / np.maximum(fall, _TO_THE_BOUNDARY)
+        prices, surplus, stakes, slack = (value + length * move for value, move in moves)
+        centring = np.clip((1 - length) ** 2, _BOLDEST_CENTRING, _SAFEST_CENTRING)
+    return Portfolios(
+        np.log(prices / unit), payoffs, prices, stakes, marginal, compliance, stiffness
+    )
+
+
+def _solve(
+    payoffs: Array, compliance: Array, stiffness: Array, free_move: Array, wanted: Array | float
+) -> Array:
+    """Give the move of the stakes that holds a free move of the prices to the assets' limits."""
+    transposed = payoffs.transpose(0, 2, 1)
+    system = transposed @ (compliance[..., None] * payoffs)
+    diagonal = np.einsum("nii->ni", system)
+    diagonal += stiffness + _RIDGE * diagonal
+    return np.asarray(np.linalg.solve(system, transposed @ free_move + wanted))

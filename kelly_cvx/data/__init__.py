@@ -1,1 +1,0 @@
-"""From records to constraints and stakes. Nothing here reads a file."""

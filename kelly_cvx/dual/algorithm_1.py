@@ -1,0 +1,37 @@
+"""Algorithm 1: fit the multipliers by gradient steps.
+
+    repeat:  find P_θ by Theorem 5, and E[Σ f] under it
+             θ ← θ - λ_t (E[Σ f] - C)
+
+That is ascent on the dual function, whose gradient is C - E[Σ f]. The paper's loop never advances
+t and stops only on equality, so here it has a counter and a tolerance.
+
+Where C may be anywhere in a set (the paper's footnote 2), each step takes the allowed C nearest to
+E[Σ f] - θ/λ. This is the proximal gradient method. For an equality it is the target itself.
+"""
+
+import numpy as np
+
+from kelly_cvx.dual.passes import Passes
+from kelly_cvx.dual.schedule import Monitor, Schedule
+from kelly_cvx.model.instance import Instance
+
+
+def algorithm_1(instance: Instance, schedule: Schedule, monitor: Monitor) -> Passes:
+    """Step from θ = 0 until ``monitor`` is content, and give the last passes."""
+    passes = Passes(instance, theta=np.zeros(instance.knowledge.size))
+    t = 0
+    while not monitor.finished(t, passes):
+        theta, expected_f = passes.theta, passes.moments
+        learning_rate = schedule.learning_rate(t)
+        unconstrained = expected_f - theta / learning_rate
+        C = instance.knowledge.project(unconstrained)
+
+        theta = theta - learning_rate * (expected_f - C)
+
+        theta[C == unconstrained] = 0  # a slack constraint's is zero, and not just to rounding
+        stepped = Passes(instance, theta)  # Theorem 5, and then E[Σ f]
+        if schedule.accepts(t, passes, stepped):
+            passes = stepped
+        t += 1
+    return passes

@@ -1,0 +1,249 @@
+"""The flow of probability through the rounds.
+
+A flow is a stack of *layers*. A layer has *nodes* (what the bettor knows) and *cells* (a node and
+an outcome). Every method and every audit is written against this interface, so each works on
+Markov states, on whole histories and on very long horizons alike.
+"""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from kelly_cvx.flow.layers import Field, each, finite
+from kelly_cvx.flow.process import Process
+from kelly_cvx.flow.sweep import Sweep
+from kelly_cvx.flow.transition import Transition
+from kelly_cvx.inputs.values import Dependence, Values
+from kelly_cvx.numerics.arrays import Array, log
+
+_RENORMALISE_EVERY = 32  # layers: rounding would otherwise leak mass over very many rounds
+
+
+class Mass(NamedTuple):
+    """Where a law puts its probability."""
+
+    nodes: Field
+    law: Field
+    pooled: Array | None
+    """The cells' mass, weighted and summed over layers, where all layers have the same nodes."""
+
+    def cells(self, layer: int) -> Array:
+        """Give the probability of each cell of a layer."""
+        return np.asarray(self.law[layer] * self.nodes[layer])
+
+
+class Flow(ABC):
+    """The layers of one process, for quantities with a given :class:`Dependence`."""
+
+    depends: Dependence
+    sizes: list[int]
+    """The number of nodes in each layer."""
+    transitions: list[Transition]
+    initial: Array
+    """The law of the first node."""
+    weights: list[float]
+    """The total discount weight of the rounds that each layer stands for."""
+    uniform = True
+    """Whether every layer has the same nodes."""
+    repeats = False
+    """Whether some layer stands for many rounds."""
+    exact = True
+    """Whether the layers stand for their rounds under every law. See ``settled``."""
+
+    def __init__(self, process: Process) -> None:
+        self.process = process
+        self.discount = process.discount
+        self.outcomes = len(process.axes.outcomes)
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    @property
+    def cells(self) -> int:
+        """The number of cells in all layers."""
+        return sum(self.sizes) * self.outcomes
+
+    # What each kind of flow supplies.
+
+    @abstractmethod
+    def spread(self, values: Values, numbers: Array, at: int | None = None) -> Field:
+        """Lay numbers at the points of ``values`` out as a field, zero outside round ``at``."""
+
+    @abstractmethod
+    def collect(self, values: Values, mass: Mass, at: int | None = None) -> Array:
+        """Sum the weighted mass onto the points of ``values``: the transpose of ``spread``."""
+
+    @abstractmethod
+    def states(self, layer: int) -> tuple[Array, Array]:
+        """Give each node's previous outcome and signal, by position."""
+
+    @abstractmethod
+    def describe(self, layer: int, node: int) -> dict[str, Any]:
+        """Give a node as the keyword arguments that name it."""
+
+    @abstractmethod
+    def locate(self, other: "Flow") -> Iterator[tuple[int, Array | slice]]:
+        """For each layer of a finer flow, find the layer and the nodes here that it reads."""
+
+    @abstractmethod
+    def node_axes(self, layer: int) -> tuple[tuple[int, ...], Array]:
+        """Give the shape of the table that users see for a layer, and each node's place in it."""
+
+    # What a flow overrides if a layer stands for many rounds.
+
+    def layer_of(self, t: int) -> int:
+        """Find the layer that stands for a round."""
+        return t
+
+    def round_of(self, layer: int) -> int:
+        """Find the first round that a layer stands for."""
+        return layer
+
+    def sweep(self) -> Sweep:
+        """Begin a backward recursion."""
+        return Sweep(self.initial, self.discount, self.reachable)
+
+    def settled(self, law: Field) -> bool:
+        """Tell whether the layers stand exactly for their rounds, under a law."""
+        return True
+
+    def require_one_class(self, usable: Field) -> None:
+        """Refuse usable cells on which the flow has no single meaning. Finite ones always do."""
+        return
+
+    def _within(self, layer: int, entered: Array, usable: Array) -> Array:
+        """Mark the nodes that are reached in any round of a layer, from those entered."""
+        return entered
+
+    # Fields.
+
+    def filled(self, field: Field) -> Field:
+        """Broadcast a field along the axes that it does not depend on."""
+
+        def fill(array: Array, nodes: int) -> Array:
+            shape = (self.outcomes, nodes, *array.shape[2:])
+            return array if array.shape == shape else np.broadcast_to(array, shape)
+
+        return each(fill, field, self.sizes)
+
+    def columns(self, values: Values) -> Field:
+        """Lay out a quantity that has a vector in each node, as (columns, nodes)."""
+
+        def transposed(array: Array, nodes: int) -> Array:
+            return np.broadcast_to(array[0].T, (array.shape[2], nodes))
+
+        return each(transposed, self.spread(values, values.array), self.sizes)
+
+    def restate(self, field: Field, other: "Flow") -> Field:
+        """Restate a field on a flow that remembers at least as much."""
+        if other is self:
+            return field
+        return [field[layer][..., nodes] for layer, nodes in self.locate(other)]
+
+    # The odds.
+
+    @cached_property
+    def _given_log_p_odds(self) -> Field:
+        p_odds = self.process.p_odds
+        return self.filled(self.spread(p_odds, log(p_odds.array[:, 0])))
+
+    @cached_property
+    def void(self) -> Field:
+        """Whether each node has no possible outcome. The market has checked that none occurs."""
+        return each(lambda layer: layer.max(axis=0) == -np.inf, self._given_log_p_odds)
+
+    @cached_property
+    def log_p_odds(self) -> Field:
+        """The logarithm of 1/odds; minus infinity for an outcome that cannot happen."""
+        given = self._given_log_p_odds
+        if self.process.p_odds.array.all():
+            return each(np.ascontiguousarray, given)
+        even = -np.log(self.outcomes)
+        return each(lambda layer, void: np.where(void, even, layer), given, self.void)
+
+    @cached_property
+    def implied(self) -> Field:
+        """The law that the odds imply, with any margin removed in proportion."""
+        return each(lambda p_odds: p_odds / p_odds.sum(axis=0), each(np.exp, self.log_p_odds))
+
+    # Reach.
+
+    def reach(self, usable: Field) -> Field:
+        """Mark the nodes that can be reached through usable cells."""
+        reached = [self._within(0, self.initial > 0, usable[0])]
+        for layer, transition in enumerate(self.transitions[: len(self) - 1]):
+            here = reached[layer]
+            alike = layer and transition is self.transitions[layer - 1]
+            if alike and usable[layer] is usable[layer - 1] and _same(here, reached[layer - 1]):
+                entered = here  # the same step from the same nodes
+            else:
+                entered = transition.successors(usable[layer] & here)
+            reached.append(self._within(layer + 1, entered, usable[layer + 1]))
+        return reached
+
+    @cached_property
+    def reachable(self) -> Field:
+        """Whether some law reaches each node."""
+        return self.reach(finite(self.log_p_odds))
+
+    def restricted(self, reached: Field) -> Self:
+        """Give this flow for laws that reach only some nodes, which alone need then settle."""
+        if not self.repeats:
+            return self
+        narrower = copy.copy(self)
+        narrower.reachable = reached
+        return narrower
+
+    # Expectations.
+
+    def expect_next(self, layer: int, V: Array) -> Array | float:
+        """Give E[V] over the node that follows each cell of a layer, keeping any trailing axis."""
+        return self.transitions[layer].expect(V) if layer < len(self.transitions) else 0.0
+
+    def Q(self, layer: int, reward: Field, V_next: Array) -> Array:
+        """Give a layer's reward plus the discounted value that follows it, as a new array."""
+        return reward[layer] + self.expect_next(layer, self.discount * V_next)
+
+    def forward(self, law: Field) -> Mass:
+        """Carry the initial mass through the layers under a law."""
+        nodes = [self.initial]
+        pooled = np.zeros(law[0].shape) if self.uniform else None
+        for layer, weight in enumerate(self.weights):
+            cells = law[layer] * nodes[layer]
+            if pooled is not None:
+                pooled += cells if weight == 1 else weight * cells
+            if layer < len(self.transitions):
+                ahead = self.transitions[layer].carry(cells)
+                nodes.append(ahead if (layer + 1) % _RENORMALISE_EVERY else ahead / ahead.sum())
+        return Mass(nodes, law, pooled)
+
+    def expectation(self, mass: Mass, field: Iterable[Array]) -> float:
+        """Sum a field over the rounds, in expectation. Cells without mass count for nothing."""
+        total = 0.0
+        for layer, values in enumerate(field):
+            cells = mass.cells(layer)
+            counted = values if values.min() > -np.inf else np.where(cells > 0, values, 0.0)
+            total += self.weights[layer] * float(np.vdot(cells, counted))
+        return total
+
+    def advantages(self, law: Field, rewards: Field) -> Iterator[tuple[int, Array]]:
+        """Yield Q - V under a fixed law, last layer first, for rewards with a trailing axis."""
+        V = np.zeros(())
+        for layer in reversed(range(len(self))):
+            Q = self.Q(layer, rewards, V)
+            V = mean_over_x(law[layer], Q)
+            Q -= V
+            yield layer, Q
+
+
+def mean_over_x(law: Array, vectors: Array) -> Array:
+    """Average vectors of shape (outcomes, nodes, length) under a law, in each node."""
+    return np.asarray(np.einsum("xs,xsk->sk", law, vectors))
+
+
+def _same(first: Array, second: Array) -> bool:
+    return first is second or bool((first == second).all())

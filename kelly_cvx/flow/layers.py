@@ -1,0 +1,29 @@
+"""Lists with one item for each layer of a flow."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from kelly_cvx.numerics.arrays import Array
+
+T = TypeVar("T")
+
+Field: TypeAlias = list[Array]
+"""One array a layer. Over cells it is (outcomes, nodes), with length 1 where nothing varies."""
+
+
+class Repeated(list[T]):
+    """The same item in every layer, which is therefore computed only once."""
+
+
+def each(function: Callable[..., T], *lists: Sequence[Any]) -> list[T]:
+    """Apply a function layer by layer."""
+    if all(isinstance(items, Repeated) for items in lists):
+        return Repeated([function(*(items[0] for items in lists))] * len(lists[0]))
+    return list(map(function, *lists))
+
+
+def finite(field: Field) -> Field:
+    """Mark the entries of a field of logarithms that are not minus infinity."""
+    return each(np.isfinite, field)

@@ -1,0 +1,59 @@
+"""The frozen arrays that a flow is built from."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from kelly_cvx.flow.branches import Branches
+from kelly_cvx.inputs.axes import Axes
+from kelly_cvx.inputs.values import Dependence, Values
+from kelly_cvx.numerics.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Process:
+    """What is known for sure about the rounds."""
+
+    axes: Axes
+    discount: float
+    initial: Array
+    """The law of the first signal."""
+    p_odds: Values
+    """The paper's P_odds, which is 1/odds. It is zero for an outcome that cannot happen."""
+    dynamics: Values | Branches
+    """The law of the next signal, or the whole tree if the market reads the history."""
+    depends: Dependence
+
+    @property
+    def markov_dynamics(self) -> Values:
+        """The law of the next signal, of a market that does not read the history."""
+        assert isinstance(self.dynamics, Values)
+        return self.dynamics
+
+    @property
+    def horizon(self) -> float:
+        """The number of rounds."""
+        return self.axes.horizon
+
+    @property
+    def long_run(self) -> bool:
+        """Whether the horizon is infinite and undiscounted, so that totals are rates."""
+        return math.isinf(self.horizon) and self.discount == 1
+
+    @cached_property
+    def weight(self) -> float:
+        """What "per round" divides by. A long-run rate is per round already."""
+        return 1.0 if self.long_run else rounds_weight(self.discount, self.horizon)
+
+    def weight_of(self, at: int | None) -> float:
+        """Give the weight of one round, or of them all."""
+        return self.weight if at is None else self.discount**at
+
+
+def rounds_weight(discount: float, rounds: float) -> float:
+    """Sum the discount weights of the first so many rounds."""
+    if discount == 1:
+        return float(rounds)
+    return float(np.expm1(rounds * np.log(discount)) / np.expm1(np.log(discount)))

@@ -1,0 +1,1 @@
+"""Labels, tables and quantities: the only code that reads what users pass."""

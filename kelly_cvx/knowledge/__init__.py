@@ -1,0 +1,1 @@
+"""What the adversary must respect: convex sets of moments, each with its multipliers."""

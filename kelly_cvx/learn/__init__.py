@@ -1,0 +1,1 @@
+"""From observed sequences to constraints and dynamics."""

@@ -1,0 +1,87 @@
+"""A market as the rest of the package sees it."""
+
+import math
+import uuid
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from kelly_cvx.books.book import Book
+from kelly_cvx.books.offer import Offer
+from kelly_cvx.display import listing
+from kelly_cvx.errors import ModelError
+from kelly_cvx.flow.flow import Flow
+from kelly_cvx.flow.layouts import Layouts
+from kelly_cvx.flow.process import Process
+from kelly_cvx.inputs.axes import Axes, Quantity
+from kelly_cvx.inputs.functions import reads_history
+from kelly_cvx.inputs.labels import Labels
+from kelly_cvx.inputs.quantity import Reader
+from kelly_cvx.inputs.roles import Role
+from kelly_cvx.inputs.values import Dependence, Values
+
+
+@dataclass(frozen=True, eq=False)
+class CompiledMarket:
+    """The process and the offer, with the flows and books that have been built from them."""
+
+    process: Process
+    offer: Offer
+    estimated: bool
+    """Whether the dynamics were counted from a record."""
+    identity: uuid.UUID = field(default_factory=uuid.uuid4)
+    """Tells markets apart, and survives pickling."""
+    _books: dict[Dependence, list[Book]] = field(default_factory=dict)
+
+    @property
+    def axes(self) -> Axes:
+        """The labels and the horizon."""
+        return self.process.axes
+
+    @property
+    def assets(self) -> Labels:
+        """What the stakes are placed on."""
+        return self.axes.labels(self.offer.kind.stakes_role.natural)
+
+    @cached_property
+    def layouts(self) -> Layouts:
+        """The flows of the process."""
+        return Layouts(self.process)
+
+    def book(self, flow: Flow) -> list[Book]:
+        """Give the book of each layer of a flow."""
+        if flow.depends not in self._books:
+            self._books[flow.depends] = self.offer.on(flow, flow.log_p_odds)
+        return self._books[flow.depends]
+
+    def read(self, quantity: Quantity, argument: str, role: Role, at: int | None = None) -> Values:
+        """Evaluate a quantity: on the histories if it reads them, and then only in round ``at``."""
+        reader = Reader(self.axes, argument, role)
+        if not reads_history(quantity, argument):
+            return reader.markov(quantity)
+        levels = self.layouts.tree.levels
+        return reader.history(quantity, levels if at is None else [levels[at]])
+
+    def require_fit(self, other: "CompiledMarket", depends: Dependence, argument: str) -> None:
+        """Refuse a law or a strategy that was made for another market, unless it can serve here."""
+        for name, theirs, mine in (
+            ("outcomes", other.axes.outcomes.names, self.axes.outcomes.names),
+            ("signals", other.axes.signals.names, self.axes.signals.names),
+            ("assets", other.assets.names, self.assets.names),
+            ("horizon", other.axes.horizon, self.axes.horizon),
+        ):
+            if theirs not in (mine, math.inf):
+                raise ModelError(
+                    f"{argument} was made for a market with {name} {theirs!r:.80}, not {mine!r:.80}"
+                )
+        if depends.previous and self.axes.previous is None:
+            raise ModelError(f"{argument} reads x_prev, so the market needs previous=")
+
+    def facts(self) -> list[tuple[str, Any]]:
+        """List the lines of a printed market."""
+        axes, discount, kind = self.axes, self.process.discount, self.offer.kind
+        facts: list[tuple[str, Any]] = [("outcomes", listing(axes.outcomes.names))]
+        if len(axes.signals) > 1:
+            facts.append(("signals", listing(axes.signals.names)))
+        discounted = f", discount {discount:.12g}" if discount < 1 else ""
+        return [*facts, ("horizon", f"{axes.horizon:,}{discounted}"), *kind.facts(self.process)]

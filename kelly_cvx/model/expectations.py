@@ -1,0 +1,145 @@
+"""Build the statistics that a market's methods name."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from kelly_cvx.errors import ModelError
+from kelly_cvx.inputs.axes import VOCABULARY, Quantity
+from kelly_cvx.inputs.functions import parameters
+from kelly_cvx.inputs.labelled import floats
+from kelly_cvx.inputs.roles import FEATURE
+from kelly_cvx.inputs.scalars import require, whole_number
+from kelly_cvx.inputs.table import Table
+from kelly_cvx.inputs.values import Values, align
+from kelly_cvx.model.compiled import CompiledMarket
+from kelly_cvx.model.statistics import Conditional, Statistic
+from kelly_cvx.model.terms import Term, component_order, reordered
+from kelly_cvx.numerics.matrices import dense, multiply
+
+_LEAST_WEIGHT = 1e-100  # of a round: its statistic is divided by this, and then squared
+
+
+def pooled(market: CompiledMarket, kind: str, feature: Quantity, name: str | None) -> Statistic:
+    """Build ``total`` or ``mean``."""
+    if kind == "total" and market.process.long_run:
+        raise ModelError(
+            "an undiscounted total over an infinite horizon has no value: use mean, or a discount"
+        )
+    term = _term(market, _feature(market, feature, "feature", None), None, kind == "mean")
+    return Statistic(market, _name(name, f"{kind}({_called(feature)})"), (term,))
+
+
+def single(market: CompiledMarket, feature: Quantity, at: int, name: str | None) -> Statistic:
+    """Build ``expect``."""
+    at = _round(market, at)
+    term = _term(market, _feature(market, feature, "feature", at), at)
+    return Statistic(market, _name(name, f"expect({_called(feature)}, at={at})"), (term,))
+
+
+def probability(
+    market: CompiledMarket, event: Quantity, given: Quantity, at: int | None, name: str | None
+) -> Statistic | Conditional:
+    """Build ``prob``."""
+    at = None if at is None else _round(market, at)
+    condition = "" if given is None else f" | {_called(given)}"
+    name = _name(name, f"prob({_called(event)}{condition}{'' if at is None else f', at={at}'})")
+    happens = _event(market, event, "event", at)
+    if given is None:
+        return Statistic(market, name, (_term(market, happens, at),))
+    holds = _event(market, given, "given", at)
+    if not holds.matrix.sum():
+        raise ModelError(
+            f"given is false in every case, so {name} has no meaning: check its labels"
+        )
+    happens, holds = align(happens, holds)
+    if 1 != happens.width != holds.width != 1:
+        raise ModelError(f"event has {happens.width} components, but given has {holds.width}")
+    if holds.width == happens.width:
+        order = component_order(holds.components, happens.components, "given")
+        holds = reordered(holds, order, happens.components)
+    if holds.width < happens.width:
+        holds = happens.having(np.repeat(dense(holds.matrix), happens.width, axis=1))
+    return ratio(market, name, holds.having(multiply(holds.matrix, happens.matrix)), holds, at)
+
+
+def ratio(
+    market: CompiledMarket, name: str, joint: Values, given: Values, at: int | None = None
+) -> Conditional:
+    """Build the ratio of the means of two quantities on the same points."""
+    return Conditional(market, name, (_term(market, joint, at), _term(market, given, at)))
+
+
+def linear(market: CompiledMarket, coefficients: Any, name: str | None) -> Statistic:
+    """Build ``linear``, as the expectation of coefficient / P(y^T‖x^{T-1}) in the last round."""
+    tree = market.layouts.tree
+    level, array = tree.levels[-1], floats(coefficients, "coefficients")
+    if array.shape[: len(level.shape)] != level.shape or array.ndim > len(level.shape) + 1:
+        raise ModelError(
+            f"coefficients has shape {array.shape}, where the axes y0 x0 y1 x1 ... need "
+            f"{level.shape}"
+        )
+    require(np.isfinite(array), array, "coefficients", "it must be finite")
+    occurs = np.zeros(array.shape, dtype=bool)
+    possible = np.isfinite(tree.log_p_odds[-1]).T
+    occurs[tuple(level.paths)] = possible if array.ndim == len(level.shape) else possible[..., None]
+    require(occurs | (array == 0), array, "coefficients", "that path cannot occur, so it must be 0")
+    cells = array[tuple(level.paths)].reshape(len(level), level.shape[1], -1).transpose(1, 0, 2)
+    last = "k" if array.ndim > len(level.shape) else None
+    values = Values.on_levels([cells / level.weight[:, None]], [level], last)
+    return Statistic(market, _name(name, "linear(...)"), (_term(market, values, level.t),))
+
+
+def _term(market: CompiledMarket, values: Values, at: int | None, per_round: bool = True) -> Term:
+    weight = market.process.weight_of(at)
+    if weight < _LEAST_WEIGHT:
+        raise ModelError(f"at={at} is so heavily discounted that it has no weight ({weight:.3g})")
+    return Term(values, at, np.full(values.width, 1 / weight if per_round else 1.0))
+
+
+def _feature(market: CompiledMarket, quantity: Quantity, argument: str, at: int | None) -> Values:
+    values = market.read(quantity, argument, FEATURE, at)
+    values.require(np.isfinite, market.axes, argument, "it must be a finite number")
+    return values
+
+
+def _event(market: CompiledMarket, quantity: Quantity, argument: str, at: int | None) -> Values:
+    if isinstance(quantity, str):
+        raise ModelError(
+            f"{argument} is a bare label: write lambda x: x == {quantity!r}, or y for x"
+        )
+    if isinstance(quantity, int) and not isinstance(quantity, bool):
+        raise ModelError(f"{argument} is the number {quantity}: write lambda x: x == {quantity}")
+    values = _feature(market, quantity, argument, at)
+    rule = "an event is true or false; use mean for other values"
+    values.require(lambda v: (v == 0) | (v == 1), market.axes, argument, rule)
+    return values
+
+
+def _round(market: CompiledMarket, at: Any) -> int:
+    if math.isinf(market.axes.horizon):
+        raise ModelError(
+            "a statistic of one round needs a finite horizon: use mean or a pooled prob"
+        )
+    return whole_number(at, "at", -market.axes.horizon, market.axes.horizon - 1) % int(
+        market.axes.horizon
+    )
+
+
+def _name(given: str | None, default: str) -> str:
+    return default if given is None else str(given)
+
+
+def _called(quantity: Quantity) -> str:
+    """Name a quantity: a function by its own name, and the rest by what they depend on."""
+    if isinstance(quantity, Table):
+        return f"table[{' '.join(quantity.axes)}]"
+    if not callable(quantity):
+        return "values"
+    name = getattr(quantity, "__name__", "")
+    return (
+        name
+        if name.isidentifier()
+        else f"f({', '.join(parameters(quantity, 'a function', VOCABULARY))})"
+    )

@@ -1,0 +1,101 @@
+"""Expectations of features, before anything is asked of them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kelly_cvx.errors import ModelError
+from kelly_cvx.inputs.labelled import arrange, as_pandas, by_label, keys_of
+from kelly_cvx.inputs.labels import Labels
+from kelly_cvx.inputs.values import Dependence, Values
+from kelly_cvx.knowledge.convex_set import ConvexSet
+from kelly_cvx.model.compiled import CompiledMarket
+from kelly_cvx.numerics.arrays import Array
+
+_MIXING_ROUNDS = 16  # a fold keeps this many rounds between one that is singled out and its middle
+
+
+class Term(NamedTuple):
+    """``factor * values``, summed with discount weights over all rounds, or in round ``at``."""
+
+    values: Values
+    at: int | None
+    factor: Array
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Expectation:
+    """Some terms and a constant, with one entry for each component."""
+
+    owner: CompiledMarket
+    name: str
+    terms: tuple[Term, ...]
+    constant: Array | float = 0.0
+
+    @property
+    def size(self) -> int:
+        """The number of components."""
+        return self.terms[0].values.width
+
+    @property
+    def components(self) -> tuple[Any, ...]:
+        """The labels of the components, in order: those that the feature gave, or 0, 1, 2, ..."""
+        return self.labels.names
+
+    @property
+    def given_labels(self) -> Labels | None:
+        """The labels that some feature gave the components."""
+        return next((term.values.components for term in self.terms if term.values.components), None)
+
+    @property
+    def labels(self) -> Labels:
+        """What labelled numbers are matched with."""
+        return self.given_labels or Labels(self.size, f"components of {self.name}")
+
+    @property
+    def is_vector(self) -> bool:
+        """Whether users see an array, even of one component."""
+        return any(term.values.last for term in self.terms)
+
+    @property
+    def depends(self) -> Dependence:
+        """What a flow must remember in order to evaluate it."""
+        depends = Dependence()
+        for values, at, _ in self.terms:
+            if at is None:
+                depends |= values.depends
+            else:
+                from_an_end = min(at, int(self.owner.axes.horizon) - 1 - at)
+                depends |= replace(values.depends, timed=False, depth=from_an_end + _MIXING_ROUNDS)
+        return depends
+
+    def numbers(self, value: Any, argument: str) -> Array:
+        """Read one number, or one for each component."""
+        array = by_label(
+            value, [self.labels] if keys_of(as_pandas(value, argument)) else [], argument
+        )
+        if array.shape not in ((), (self.size,)):
+            raise ModelError(
+                f"{argument} has shape {array.shape}, but the statistic has {self.size} "
+                "component(s)"
+            )
+        return array
+
+    def linear_parts(self, allowed: ConvexSet) -> Iterator[tuple["Expectation", ConvexSet]]:
+        """Write "this lies in the set" as linear statistics, each in a set of its own."""
+        yield self, allowed
+
+
+def component_order(given: Labels | None, wanted: Labels | None, argument: str) -> Array | slice:
+    """Match one vector's components with another's: by label if both have some."""
+    if given is None or wanted is None:
+        return slice(None)
+    return arrange(np.arange(len(given)), 0, list(given.names), wanted, argument)
+
+
+def reordered(values: Values, order: Array | slice, labels: Labels | None) -> Values:
+    """Put some values' components in that order."""
+    matrix = values.matrix if isinstance(order, slice) else values.matrix[:, order]
+    return replace(values, matrix=matrix, components=labels or values.components)

@@ -1,0 +1,1 @@
+"""Array, sparse and statistical helpers that know nothing of betting."""

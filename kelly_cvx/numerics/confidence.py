@@ -1,0 +1,58 @@
+"""Confidence intervals for the mean of values in [0, 1], honest at every count.
+
+Both rest on one fact: for any such value with mean p, and any other p', the Bernoulli likelihood
+ratio (p'/p)^x ((1-p')/(1-p))^(1-x) has expectation at most one, because it is convex in x.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from kelly_cvx.numerics.arrays import Array
+
+
+def fixed_count(total: Array, count: Array, risk: float) -> tuple[Array, Array]:
+    """Bound the average mean of independent values, by Chernoff's inequality on each side."""
+    mean = total / np.maximum(count, 1)
+    best = _log_likelihood(total, count, mean)
+    return _within(mean, lambda p: best - _log_likelihood(total, count, p), np.log(2 / risk))
+
+
+def any_count(total: Array, count: Array, risk: float, typical: float) -> tuple[Array, Array]:
+    """Bound a common mean when the number of observations depends on what was observed.
+
+    Mixed over p' the ratio is a supermartingale, so by Ville's inequality it ever exceeds 1 / risk
+    with probability at most risk. Most of the mixture is a beta law around p, of the width that
+    gives the narrowest interval at the ``typical`` count, which must not depend on the values.
+    The rest is Jeffreys' prior, which serves counts far below that.
+    """
+    from scipy.special import betaln  # slow to import, and most programs never need it
+
+    def log_ratio(p: Array) -> Array:
+        def mixed(a: Array | float, b: Array | float) -> Array:
+            return np.asarray(betaln(a + total, b + count - total) - betaln(a, b))
+
+        strength = max(typical / 10, 1.0)
+        tuned = np.log(0.9) + mixed(strength * p, strength * (1 - p))
+        return np.asarray(
+            np.logaddexp(tuned, np.log(0.1) + mixed(0.5, 0.5)) - _log_likelihood(total, count, p)
+        )
+
+    return _within(total / np.maximum(count, 1), log_ratio, np.log(1 / risk))
+
+
+def _within(mean: Array, log_ratio: Callable[[Array], Array], budget: float) -> tuple[Array, Array]:
+    """Find the ends of the p with a log ratio within budget, by bisection, rounding outwards."""
+    inner = np.clip([mean, mean], 1e-14, 1 - 1e-14)
+    outer = np.array([np.zeros_like(mean), np.ones_like(mean)])
+    for _ in range(40):
+        middle = np.clip((inner + outer) / 2, 1e-15, 1 - 1e-15)
+        inside = log_ratio(middle) <= budget
+        inner, outer = np.where(inside, middle, inner), np.where(inside, outer, middle)
+    return outer[0], outer[1]
+
+
+def _log_likelihood(total: Array, count: Array, p: Array) -> Array:
+    return np.asarray(
+        total * np.log(np.maximum(p, 1e-300)) + (count - total) * np.log(np.maximum(1 - p, 1e-300))
+    )

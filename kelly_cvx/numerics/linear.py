@@ -1,0 +1,42 @@
+"""Solve linear systems over the nodes of one layer, by whichever way suits their number."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from scipy.linalg import lu_factor, lu_solve
+from scipy.sparse.linalg import bicgstab, splu
+
+from kelly_cvx.numerics.arrays import Array
+from kelly_cvx.numerics.matrices import Sparse, dense
+
+_DENSE_NODES = 300
+DIRECT_NODES = 2000
+_EXACT = 1e-14  # a relative residual that is down to rounding
+_KRYLOV_STEPS = 2000
+
+
+def solver(system: Sparse, accuracy: float = _EXACT) -> Callable[[Array], Array]:
+    """Prepare to solve a sparse system for any right-hand sides."""
+    if system.shape[0] <= _DENSE_NODES:
+        return partial(lu_solve, lu_factor(dense(system)), check_finite=False)
+    if system.shape[0] <= DIRECT_NODES:
+        return _factored(system)
+    return partial(_iterate, system.tocsr(), accuracy)
+
+
+def _factored(system: Sparse) -> Callable[[Array], Array]:
+    return splu(system.tocsc()).solve
+
+
+def _iterate(system: Sparse, accuracy: float, right: Array) -> Array:
+    """Take Krylov steps. A chain that mixes too slowly for them has factors that stay sparse."""
+    if right.ndim == 2:
+        return np.column_stack([_iterate(system, accuracy, column) for column in right.T])
+    scale = np.abs(right).max() or 1.0
+    # SciPy's shadow vector is the first residual, and a single spike there would break down.
+    start = np.sin(np.arange(len(right)) ** 2.0) / len(right)
+    answer, _ = bicgstab(system, right / scale, x0=start, rtol=accuracy / 10, maxiter=_KRYLOV_STEPS)
+    if np.abs(system @ answer - right / scale).sum() <= accuracy * np.abs(answer).sum():
+        return np.asarray(scale * answer)
+    return _factored(system)(right)

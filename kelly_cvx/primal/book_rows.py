@@ -1,0 +1,80 @@
+"""Each kind of book in CVXPY: the prices that the adversary may pick.
+
+A cell's divergence is measured from its price times its node's mass. That product is P_odds times
+the *reference*, and keeps the program jointly convex.
+"""
+
+from dataclasses import dataclass
+from functools import singledispatch
+
+import cvxpy as cp
+import numpy as np
+
+from kelly_cvx.books.book import Book
+from kelly_cvx.books.cash import OddsWithCash
+from kelly_cvx.books.payoffs import Payoffs
+from kelly_cvx.flow.layers import Field
+from kelly_cvx.numerics import sparse
+from kelly_cvx.numerics.arrays import TINY, Array
+from kelly_cvx.numerics.matrices import picking
+from kelly_cvx.primal.cells import Cells
+from kelly_cvx.primal.expressions import times
+
+
+@dataclass(frozen=True, eq=False)
+class Prices:
+    """The reference of each cell, and the limits that keep the prices affordable."""
+
+    reference: cp.Expression
+    limits: list[cp.Constraint]
+
+    @property
+    def are_the_odds(self) -> bool:
+        """Whether the adversary has no choice, as in the paper."""
+        return not self.limits
+
+    def assign(self, cells: Cells, variable: Array, log_prices: Field) -> None:
+        """Set the reference, if it is a variable, to that of a law with some prices."""
+        if isinstance(self.reference, cp.Variable):
+            node_mass = cells.owner.T @ (cells.owner @ variable)
+            share = np.exp(cells.flat(log_prices) - cells.log_p_odds)
+            self.reference.value = np.maximum(node_mass * share, TINY)
+
+
+def prices_of(cells: Cells, node_mass: cp.Expression) -> Prices:
+    """Give the prices of the cells' book."""
+    if not cells.book.kinked:
+        return Prices(cells.of_node(node_mass), [])
+    reference = cp.Variable(cells.count, name="reference")
+    return Prices(reference, _limits(cells.book, cells, reference, node_mass))
+
+
+@singledispatch
+def _limits(
+    book: Book, cells: Cells, reference: cp.Variable, node_mass: cp.Expression
+) -> list[cp.Constraint]:
+    """Say that no payout is worth more than it costs."""
+    raise NotImplementedError(f"{type(book).__name__} has no CVXPY rows")
+
+
+@_limits.register
+def _(
+    book: OddsWithCash, cells: Cells, reference: cp.Variable, node_mass: cp.Expression
+) -> list[cp.Constraint]:
+    prices = cp.multiply(np.exp(cells.log_p_odds), reference)
+    return [
+        reference <= cells.of_node(node_mass),
+        cells.sum_over_x(prices) <= node_mass,
+    ]
+
+
+@_limits.register
+def _(
+    book: Payoffs, cells: Cells, reference: cp.Variable, node_mass: cp.Expression
+) -> list[cp.Constraint]:
+    prices = cp.multiply(np.exp(cells.log_p_odds), reference)
+    nodes, _, assets = book.matrices.shape
+    # Every outcome is possible in every node, so an asset's payoffs line up with the cells.
+    by_asset = [cells.owner.multiply(paid.ravel()) for paid in book.matrices.transpose(2, 1, 0)]
+    worth = times(sparse.vstack(by_asset, format="csr"), prices)
+    return [worth <= times(picking(np.tile(np.arange(nodes), assets), nodes), node_mass)]

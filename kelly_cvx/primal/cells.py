@@ -1,0 +1,145 @@
+"""The cells that can occur, as one flat vector, and the sparse sums that link them.
+
+Sums are sparse matrices because summing an n-dimensional CVXPY variable over an axis broadcasts
+wrongly, and silently, when two axes have one length. Scalar atoms in Python loops would take a
+thousand times longer to build.
+"""
+
+import math
+from functools import cached_property
+
+import cvxpy as cp
+import numpy as np
+
+from kelly_cvx.flow.layers import Field
+from kelly_cvx.flow.stack import Stack
+from kelly_cvx.flow.tree import Tree
+from kelly_cvx.model.instance import Instance
+from kelly_cvx.numerics import sparse
+from kelly_cvx.numerics.arrays import Array, log
+from kelly_cvx.numerics.matrices import Sparse, multiply, pattern, picking
+from kelly_cvx.primal.expressions import relative_entropy, times
+
+
+class Cells:
+    """For a variable that is each cell's discounted probability."""
+
+    def __init__(self, instance: Instance) -> None:
+        flow = instance.flow
+        self.instance, self.stack = instance, Stack(flow)
+        self.knowledge, self.discount = instance.knowledge, flow.discount
+        stack = self.stack
+        reached = stack.join(flow.reachable)
+        self.nodes = np.flatnonzero(reached)
+        self.index = np.flatnonzero((stack.join(flow.log_p_odds) > -np.inf) & reached)
+        """Each cell's place among all those of the stack."""
+        self.count = len(self.index)
+        self.log_p_odds = self.flat(flow.log_p_odds)
+        self.layer = np.searchsorted(stack.starts, stack.node_of[self.index], side="right") - 1
+        self.initial = stack.initial[self.nodes]
+        self.book = instance.offer.stacked(stack, flow.log_p_odds).at(self.nodes)
+        self.owner: Sparse = stack.owner[self.nodes][:, self.index]
+        """Sums the cells of each node."""
+        self._arrivals: Sparse = stack.ahead[self.index][:, self.nodes].T.tocsr()
+        self.features = instance.features.matrix(flow)
+
+    @cached_property
+    def weight(self) -> Array:
+        """Turns the variable into each cell's discounted probability."""
+        return np.ones(self.count)
+
+    @cached_property
+    def expected_features(self) -> Sparse:
+        """The matrix that takes the variable to E[Σ f]."""
+        return sparse.csr_array(multiply(self.features[self.index], self.weight[:, None]).T)
+
+    def sum_over_x(self, variable: cp.Expression) -> cp.Expression:
+        """Sum over the outcomes of each node."""
+        return times(self.owner, variable)
+
+    def of_node(self, by_node: cp.Expression) -> cp.Expression:
+        """Give each cell its node's entry."""
+        return times(self.owner.T.tocsr(), by_node)
+
+    def inflow(self, variable: cp.Expression) -> cp.Expression:
+        """Give the mass that arrives in each node."""
+        return times(self._arrivals, variable)
+
+    def flat(self, field: Field) -> Array:
+        """Pick the cells' numbers out of a field."""
+        return np.asarray(self.stack.join(field).ravel()[self.index])
+
+    def padded(self, numbers: Array) -> Array:
+        """Put the cells' numbers among all those of the stack, with zero for the rest."""
+        padded = np.zeros(self.instance.flow.cells)
+        padded[self.index] = numbers
+        return padded
+
+    def under(self, law: Field) -> Array:
+        """Give the value that the variable takes under a law."""
+        flow = self.instance.flow
+        mass = flow.forward(law)
+        return self.flat([weight * mass.cells(layer) for layer, weight in enumerate(flow.weights)])
+
+    def table(self, variable: cp.Expression, layer: int) -> cp.Expression:
+        """Give a round's part of the variable as a full table, zero where nothing can occur."""
+        stack = self.stack
+        shape, places = stack.flow.node_axes(layer)
+        own = np.flatnonzero(self.layer == layer)
+        x, node = np.divmod(self.index[own], stack.nodes)
+        position = places[node - stack.starts[layer]] * stack.outcomes + x
+        scatter = picking(position, math.prod(shape) * stack.outcomes).T @ picking(own, self.count)
+        flat = times(scatter / self._discount_in(layer), variable)
+        return cp.reshape(flat, (*shape, stack.outcomes), order="C")
+
+    def _discount_in(self, layer: int) -> float:
+        return self.stack.flow.weights[layer]
+
+
+class TreeCells(Cells):
+    """For a variable that is P(x^t‖y^t) at each history and outcome."""
+
+    @cached_property
+    def P_signals(self) -> Array:
+        """P(y^t‖x^{t-1}) at each cell."""
+        tree = self.stack.flow
+        assert isinstance(tree, Tree)
+        by_node = self.stack.join([level.weight for level in tree.levels])
+        return np.asarray(by_node[self.stack.node_of[self.index]])
+
+    @cached_property
+    def weight(self) -> Array:
+        return np.asarray(self.P_signals * self.discount**self.layer)
+
+    @cached_property
+    def last_round(self) -> Array:
+        """The cells that end a path."""
+        return np.flatnonzero(self.layer == len(self.stack.flow) - 1)
+
+    @cached_property
+    def _parent(self) -> Sparse:
+        """Picks, for each history, the cell that it follows."""
+        return pattern(self._arrivals)
+
+    def parent_table(self, P: cp.Expression) -> cp.Expression:
+        """Give P(x^{t-1}‖y^{t-1}) for each history, which is one before the first round."""
+        table: cp.Expression = times(self._parent, P) + (self.initial > 0)
+        return table
+
+    def sum_along_paths(self, terms: Array) -> Array:
+        """Sum a number for each cell along the path that leads to it."""
+        before, total = self.owner.T @ self._parent, terms
+        for _ in self.stack.flow.transitions:
+            total = terms + before @ total
+        return total
+
+    def relative_entropy_of_paths(self, P: cp.Expression, log_P_odds: Array) -> cp.Expression:
+        """Give P log(P / P_odds) on whole paths, in cones that are scaled to a typical path."""
+        typical = float(self.stack.outcomes) ** -len(self.stack.flow)
+        return relative_entropy(P, log_P_odds - np.log(typical), typical)
+
+    def under(self, law: Field) -> Array:
+        return np.exp(self.sum_along_paths(log(self.flat(law))))  # Equation 8
+
+    def _discount_in(self, layer: int) -> float:
+        return 1.0

@@ -1,0 +1,1 @@
+"""Strategies, laws and solutions, as users receive them."""

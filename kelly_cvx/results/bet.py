@@ -1,0 +1,44 @@
+"""The bet of one round."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from kelly_cvx.display import Printable, Summary
+from kelly_cvx.inputs.labels import Labels
+from kelly_cvx.numerics.arrays import Array, read_only
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Bet(Printable):
+    """How wealth is split in one round. ``bet[label]`` is the stake on that label.
+
+    Attributes
+    ----------
+    stakes : numpy.ndarray
+        The fraction of wealth on each outcome, or on each asset of a payoff matrix.
+    cash : float
+        The fraction held back.
+    payouts : numpy.ndarray
+        The multiple of wealth held after each outcome.
+    labels : tuple
+        What the stakes are placed on.
+    """
+
+    stakes: Array
+    cash: float
+    payouts: Array
+    labels: tuple[Any, ...]
+
+    def __post_init__(self) -> None:
+        read_only(self.stakes)
+        read_only(self.payouts)
+
+    def __getitem__(self, label: Any) -> float:
+        return float(self.stakes[Labels(self.labels, "labels").index(label, "the bet")])
+
+    # Indexing is by label, so Python's fallback of iterating over 0, 1, 2, ... would mislead.
+    __iter__ = None
+
+    def _summary(self) -> Summary:
+        rows = zip(self.labels, map(float, self.stakes), strict=True)
+        return Summary("Bet", [("cash", self.cash)], ("on", "stake"), rows)

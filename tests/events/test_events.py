@@ -1,0 +1,206 @@
+"""Frames as people save them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import kelly_cvx as kc
+from tests.events.books import FEATURES, events_of, season
+from tests.support import close
+
+
+def test_typed_cells_give_the_same_policy_and_the_frame_is_untouched():
+    clean, _ = season(1500, edge=0.6)
+    typed = clean.assign(
+        home=[f" {price!r}\u00a0" for price in clean.home],
+        result=" " + clean.result.str.lower(),
+        tip=clean.tip.str.lower() + " ",
+        derby=clean.derby.map({True: "TRUE", False: " false"}),
+    ).rename(columns={"draw": " Draw ", "tip": "TIP"})
+    before = typed.copy()
+    policies = [kc.fit(events_of(frame), FEATURES) for frame in (clean, typed)]
+    assert str(policies[0]) == str(policies[1])
+    bets = (
+        policies[0].bet([2.1, 3.4, 3.6], tip="H", derby=False),
+        policies[1].bet({"a": "3.6", "d": 3.4, "h": 2.1}, tip=" h", derby="0"),
+    )
+    assert bets[0]["H"] == bets[1]["H"] > 0
+    pd.testing.assert_frame_equal(typed, before)
+
+
+@pytest.mark.parametrize(
+    ("column", "value"),
+    [("draw", "2,50"), ("away", 0.7), ("home", np.inf), ("home", "SP"), ("result", "X")],
+)
+def test_an_ambiguous_cell_names_its_row_column_and_value(column, value):
+    frame = season(8)[0].astype(object).set_axis(list("abcdefgh"))
+    frame.loc["f", column] = value
+    with pytest.raises(kc.ModelError, match=f"row 'f', column '{column}' is {value!r}"):
+        events_of(frame)
+
+
+def test_an_ambiguous_number_in_a_feature_column():
+    frame = season(4)[0].assign(rating=["1.5", "2", "2,50", "3"])
+    with pytest.raises(kc.ModelError, match="row 2, column 'rating' is '2,50'"):
+        kc.fit(events_of(frame), {"rated": lambda x, rating: (x == "H") * rating})
+
+
+def test_rows_without_a_price_or_a_result_are_counted_and_announced():
+    frame = season(10)[0].astype(object)
+    frame.loc[[1, 2, 3, 4], "home"] = [0, "", None, "---"]
+    frame.loc[[5, 6], "result"] = [np.nan, " "]
+    with pytest.warns(UserWarning, match="2 for no result"):
+        events = events_of(frame)
+    assert (len(events), events.skipped) == (4, {"no result": 2, "an empty or zero price": 4})
+    assert events.skipped_rows["no result"] == [5, 6]
+    assert np.isfinite(events.odds).all()
+    with pytest.raises(kc.ModelError, match="no usable event"):
+        events_of(frame.loc[1:6])
+
+
+def test_numbered_outcomes_and_other_formats():
+    frame = pd.DataFrame({"one": ["5/2", "evens"], "x": "3/1", "two": "2/1", "result": [1.0, " x"]})
+    events = events_of(
+        frame, odds={1: "one", "X": "x", 2: "two"}, odds_format="fractional", commission=0.5
+    )
+    assert events.results.tolist() == [0, 1]
+    close(events.odds[0], [2.25, 2.5, 2])
+
+
+def test_runners():
+    rows = [
+        *[
+            (1, "a", 2.0, "1st"),
+            (1, "b", 3.0, "2 DH"),
+            (1, "c", 4.0, "2 DH"),
+            (1, "d", "---", "WV"),
+        ],
+        *[(2, "a", 1.5, "PU"), (2, "e", 2.5, 1)],
+        *[(3, "a", 1.8, "1 DH"), (3, "b", 1.8, "1 DH")],
+        *[(4, "a", 1.8, 1), (4, "b", 2.5, 2), (4, "c", None, 3)],
+    ]
+    frame = pd.DataFrame(rows, columns=["race", "horse", "price", "place"])
+    with pytest.warns(UserWarning, match="dead heat"):
+        events = kc.Events.from_runners(
+            frame, event="race", runner="horse", odds="price", result="place"
+        )
+    assert events.odds.tolist() == [[2, 3, 4], [1.5, 2.5, np.inf]]
+    assert events.results.tolist() == [0, 1]
+    assert sorted(events.skipped.values()) == [1, 2, 3]
+    with pytest.raises(kc.ModelError, match="repeats the runner 'a'"):
+        kc.Events.from_runners(
+            frame.iloc[[0, 1, 4]].assign(race=1),
+            event="race",
+            runner="horse",
+            odds="price",
+            result="place",
+        )
+
+
+def test_a_policy_on_fields_of_different_sizes():
+    rng, rows = np.random.default_rng(0), []
+    for race in range(600):
+        size = rng.integers(3, 9)
+        winner = 0 if rng.random() < 0.3 else rng.integers(size)
+        rows += [(race, size / 1.1, stall == winner, stall + 1) for stall in range(size)]
+    frame = pd.DataFrame(rows, columns=["race", "price", "won", "stall"])
+    events = kc.Events.from_runners(frame, event="race", odds="price", result="won")
+    inside = {"inside": lambda stall: stall == 1}
+    bet = kc.fit(events, inside).bet({f"horse {n}": 11 for n in range(12)}, stall=range(12, 0, -1))
+    assert np.flatnonzero(bet.stakes).tolist() == [11]
+    assert kc.backtest(events, inside)["robust"].log_wealth > 0
+
+
+@pytest.mark.parametrize(
+    ("features", "message"),
+    [
+        ({"cheat": lambda x, result: x == result}, "the result"),
+        ({"cheat": lambda x, RESULT: x == RESULT}, "the result"),
+        ({label: lambda x: x == label for label in "HD"}, "in a loop"),  # noqa: B023
+        ({label: lambda x: x == label for label in "HZ"}, "in a loop"),  # noqa: B023
+        ({"typo": lambda x, tpi: x == tpi}, "'tpi', which is no column"),
+        ({"blind": lambda tip: tip == "H"}, "none of x, odds and implied"),
+        ({"nothing": lambda x: np.nan}, "must be finite"),
+        ([lambda x: 1], "map names to functions"),
+    ],
+)
+def test_bad_features(features, message):
+    with pytest.raises(kc.ModelError, match=message):
+        kc.fit(events_of(season(30)[0]), features)
+
+
+def tipped_runners():
+    places = [1, 2, 1, 2, 2, 1] * 200
+    frame = pd.DataFrame({"race": np.arange(1200) // 2, "horse": ["a", "b"] * 600, "place": places})
+    return frame.assign(price=1.9, tip=[1, 0] * 600)
+
+
+def runners_of(frame):
+    return kc.Events.from_runners(frame, event="race", odds="price", result="place", runner="horse")
+
+
+@pytest.mark.parametrize("form", [dict, pd.Series])
+def test_a_runners_columns_are_matched_by_label(form):
+    policy = kc.fit(runners_of(tipped_runners()), {"tipped": lambda tip: tip})
+    bet = policy.bet(form({"a": 1.9, "b": 1.9}), tip=form({"B": 0, "a": 1}))
+    assert bet["a"] > bet["b"] == 0
+
+
+def test_places_that_cannot_be_trusted():
+    frame = pd.DataFrame(
+        {"race": np.arange(12) // 3, "horse": list("abc") * 4, "price": 2.5, "place": [1, 2, 3] * 4}
+    )
+    with pytest.raises(kc.ModelError, match="from 0"):
+        runners_of(frame.assign(place=frame.place - 1))
+    with pytest.raises(kc.ModelError, match="runners are missing"):
+        runners_of(frame.assign(price=9))
+    with pytest.warns(UserWarning, match="1 for a non-runner"):
+        assert runners_of(frame.assign(place=["1", "2", "NR", *[1, 2, 3] * 3])).odds[0, 2] == np.inf
+
+
+def rated(dtype=float):
+    frame = season(2000, edge=0.6)[0]
+    return frame.assign(rating=np.where(frame.tip == "H", 0.1, 0.0).astype(dtype))
+
+
+def test_a_wild_value_gives_no_wild_stake():
+    policy = kc.fit(events_of(rated()), {"rated": lambda x, rating: (x == "H") * rating})
+    assert (
+        policy.bet([2.1, 3.4, 3.6], rating=999)["H"]
+        == policy.bet([2.1, 3.4, 3.6], rating=0.1)["H"]
+        > 0
+    )
+    with pytest.raises(kc.ModelError, match="held numbers"):
+        policy.bet([2.1, 3.4, 3.6], rating="high")
+
+
+def test_a_blank_is_no_evidence_and_is_counted():
+    frame = rated()
+    frame.loc[:4, "rating"] = np.nan
+    policy = kc.fit(events_of(frame), {"rated": lambda x, rating: bool(x == "H" and rating)})
+    assert (
+        policy.bet([2.1, 3.4, 3.6], rating=0.1).cash
+        < policy.bet([2.1, 3.4, 3.6], rating=np.nan).cash
+        == 1
+    )
+    assert "rating is blank in 5 events" in str(policy)
+
+
+def test_single_precision_reads_as_the_decimals_typed():
+    features = {"rated": lambda x, rating: x == "H" and rating == 0.1}
+    single, double = (kc.fit(events_of(rated(dtype)), features) for dtype in ("float32", float))
+    assert (
+        single.bet([2.1, 3.4, 3.6], rating=np.float32(0.1))["H"]
+        == double.bet([2.1, 3.4, 3.6], rating=0.1)["H"]
+        > 0
+    )
+
+
+def test_features_compare_text_in_any_spelling_and_a_dead_one_is_pointed_out():
+    frame = season(50)[0].assign(going=["Wet"] * 10 + [" wet"] * 20 + ["a"] * 20)
+    policy = kc.fit(
+        events_of(frame),
+        {"wet": lambda x, going: x == "h" and going == "Wet", "typo": lambda x: x == "Home"},
+    )
+    close(policy.observed["wet"], (frame.result[:30] == "H").sum() / 50)
+    assert "typo never differed" in str(policy)

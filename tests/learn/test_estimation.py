@@ -1,0 +1,89 @@
+"""Intervals from observed sequences."""
+
+import numpy as np
+import pytest
+
+import kelly_cvx as kc
+from tests.support import close, weather
+
+
+def sticky(horizon):
+    market = kc.Market(
+        2, 2, horizon, 2, kc.table([[0.9, 0.1], [0.2, 0.8]], "x y_next"), [0.5, 0.5], 0
+    )
+    return market, kc.table([[[0.98, 0.02], [0.9, 0.1]], [[0.1, 0.9], [0.03, 0.97]]], "x_prev y x")
+
+
+@pytest.mark.parametrize(("rounds", "confidence"), [(8, 0.95), (60, 0.5), (600, 0.95)])
+def test_joint_coverage_on_a_sticky_chain(rounds, confidence):
+    market, law = sticky(rounds)
+    paths, (future, _) = kc.simulate(market, law, law, paths=150, rng=rounds), sticky(3)
+    covered = []
+    for xs, ys in zip(paths.outcomes, paths.signals):
+        known = kc.estimate(
+            future,
+            [lambda x: x, future.prob(lambda x, y: x == y)],
+            xs=xs,
+            ys=ys,
+            confidence=confidence,
+        )
+        covered.append(
+            all(c.lower[0] <= kc.expected(c.statistic, law) <= c.upper[0] for c in known)
+        )
+    assert np.mean(covered) >= confidence
+
+
+def test_the_guarantee_holds_and_grows_with_the_data():
+    (market, law), growth = sticky(20), []
+    paths = kc.simulate(market, law, law, paths=3000, rng=0)
+    for n in (3, 100, 3000):
+        known = kc.estimate(
+            market, lambda x: x, xs=paths.outcomes[:n], ys=paths.signals[:n], previous=0
+        )
+        solution = kc.solve(kc.Problem(market, known))
+        assert solution.growth <= kc.growth(market, law, solution.strategy)
+        growth.append(solution.growth)
+    assert growth == sorted(growth)
+    assert growth[-1] > 0.9 * kc.growth(market, law, law)
+
+
+def test_a_few_lucky_rounds_give_no_bet():
+    coin = kc.Market(["heads", "tails"], odds=1.95)
+    known = kc.estimate(coin, lambda x: x == "heads", xs=["heads"] * 5)
+    assert kc.solve(kc.Problem(coin, known)).bet().cash == 1
+
+
+def test_estimated_dynamics_are_announced():
+    paths = kc.simulate(weather(50), 0.5, 0.5, paths=400, rng=0)
+    market = weather()
+    moves = kc.estimate_dynamics(
+        market.outcomes, market.signals, xs=paths.outcomes, ys=paths.signals, given="x"
+    )
+    close(moves.array, [[0.6, 0.3, 0.1], [0.1, 0.5, 0.4]], 0.02)
+    assert "treats them as known" in str(kc.solve(kc.Problem(weather(dynamics=moves))))
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"xs": ["dry", "damp"]}, r"xs\[1\] has the unknown label 'damp'"),
+        ({"xs": ["dry"]}, "must pair up"),
+        ({"xs": []}, "empty"),
+        ({"ys": None}, "ys is needed"),
+        ({"confidence": 95}, "confidence"),
+        ({"features": lambda t, x: t}, "reads only x and the state"),
+        ({"features": lambda y: y == "clear"}, "nothing to learn"),
+        ({"state": "t"}, "state is 't'"),
+    ],
+)
+def test_bad_records(changes, message):
+    arguments = {"features": lambda x: x == "wet", "xs": ["dry", "wet"], "ys": ["clear", "clear"]}
+    with pytest.raises(kc.ModelError, match=message):
+        kc.estimate(weather(), **arguments | changes)
+
+
+def test_the_risk_is_shared_among_the_intervals():
+    die, xs = kc.Market(3, odds=3), [0] * 50 + [1] * 30 + [2] * 20
+    first, _ = kc.estimate(die, [lambda x: x == 0, lambda x: x == 1], xs=xs, confidence=0.9)
+    (alone,) = kc.estimate(die, lambda x: x == 0, xs=xs, confidence=0.95)
+    close([first.lower, first.upper], [alone.lower, alone.upper])
