@@ -53,11 +53,15 @@ class Odds(Book):
 
     def log_payouts(self, bets: Bets) -> Array:
         log_p_odds = self.log_p_odds
-        if log_p_odds.min() > -np.inf:
+        if self._all_possible:
             return np.asarray(bets.log_stakes - log_p_odds)
         won = np.full(log_p_odds.shape, -np.inf)  # for an outcome that cannot happen
         np.subtract(bets.log_stakes, log_p_odds, out=won, where=log_p_odds > -np.inf)
         return won
+
+    @cached_property
+    def _all_possible(self) -> bool:
+        return bool(self.log_p_odds.min() > -np.inf)
 
     def affordable(self, log_prices: Array) -> Array:
         return np.asarray(np.minimum(log_prices, self.log_p_odds))

@@ -24,7 +24,7 @@ def backward_pass(
     """Give V, and the adversary's reply in each layer, for the reward θ·f."""
     sweep, replies = flow.sweep(), {}
     for t in sweep:  # from the last round to the first
-        Q = reward[t] + flow.expect_next(t, flow.discount * sweep.V_after(t))
+        Q = reward[t] + flow.expect_next(t, flow.discounted(sweep.V_after(t)))
         V, replies[t] = book[t].backup(Q, smoothing)
         sweep.record(t, V, replies[t].law)
     return sweep, [replies[t] for t in range(len(flow))]

@@ -200,13 +200,17 @@ class Flow(ABC):
 
     # Expectations.
 
+    def discounted(self, V: Array) -> Array:
+        """Give discount * V."""
+        return V if self.discount == 1 else self.discount * V
+
     def expect_next(self, layer: int, V: Array) -> Array | float:
         """Give E[V] over the node that follows each cell of a layer, keeping any trailing axis."""
         return self.transitions[layer].expect(V) if layer < len(self.transitions) else 0.0
 
     def Q(self, layer: int, reward: Field, V_next: Array) -> Array:
         """Give a layer's reward plus the discounted value that follows it, as a new array."""
-        return reward[layer] + self.expect_next(layer, self.discount * V_next)
+        return reward[layer] + self.expect_next(layer, self.discounted(V_next))
 
     def forward(self, law: Field) -> Mass:
         """Carry the initial mass through the layers under a law."""

@@ -37,6 +37,8 @@ class Knowledge:
         """Whether ``lower`` and ``upper`` say it all, as a linear program needs."""
 
     def _joined(self, of_part: Callable[[Array | slice, ConvexSet], Array]) -> Array:
+        if self.is_box:
+            return of_part(*self.parts[0])
         joined = np.empty(self.size)
         for rows, allowed in self.parts:
             joined[rows] = of_part(rows, allowed)

@@ -15,6 +15,7 @@ from kelly_cvx.numerics.hessians import Spectrum, cholesky_solver
 
 INCONSISTENT = 1e-10
 """The relative disagreement among redundant targets past which they are infeasible."""
+_TOLERATED = 2 * INCONSISTENT  # overlaps with what is infeasible, so that nothing falls between
 MANY_ROWS = 40
 """Past this many rows, factoring the Hessian costs more than the NumPy calls around it."""
 _NOISE = 4e-16  # a miss this small, relative to its row's size, moves no multiplier off zero
@@ -101,9 +102,11 @@ class QuadraticModel:
         return steps[0] if len(steps) == 1 else max(steps, key=self._value)
 
     def _value(self, step: Array) -> float:
+        """Give the model's gain, less what a long flat step could collect from rounded targets."""
+        rounding = _TOLERATED * np.abs(step) @ self.size
         ridge = self._ridge @ (step * (step + 2 * self.theta))
         bend = step @ self.hessian @ step + ridge
-        return self._gain(self.theta, step, self.moments) - float(bend) / 2
+        return self._gain(self.theta, step, self.moments) - float(bend / 2 + rounding)
 
     def inverse(self, free: Array | None = None) -> Callable[[Array], Array]:
         """Give the map from a slope to the move of the free rows that removes it."""
@@ -132,10 +135,9 @@ def _solve_by_spectrum(spectrum: Spectrum, size: Array, slope: Array) -> Array:
     along = vectors.T @ (slope / scale)
     if values[0] <= spectrum.floor:
         # Redundant rows whose targets disagree only by rounding must not send θ off to infinity.
-        # They share the disagreement in proportion to their sizes. The factor of two makes this
-        # overlap with what the audit calls infeasible, so that nothing falls between.
+        # They share the disagreement in proportion to their sizes.
         flat, root = values <= spectrum.floor, np.sqrt(size)
         shared = root * np.linalg.lstsq(vectors[:, flat].T * (root / scale), along[flat])[0]
-        if (np.abs(shared) <= 2 * INCONSISTENT * size).all():
+        if (np.abs(shared) <= _TOLERATED * size).all():
             along = np.where(flat, 0.0, vectors.T @ ((slope - shared) / scale))
     return np.asarray(vectors @ (along / np.maximum(values, spectrum.floor)) / scale)

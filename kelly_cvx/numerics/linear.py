@@ -8,9 +8,8 @@ from scipy.linalg import lu_factor, lu_solve
 from scipy.sparse.linalg import bicgstab, splu
 
 from kelly_cvx.numerics.arrays import Array
-from kelly_cvx.numerics.matrices import Sparse, dense
+from kelly_cvx.numerics.matrices import Sparse, fastest
 
-_DENSE_NODES = 300
 DIRECT_NODES = 2000
 _EXACT = 1e-14  # a relative residual that is down to rounding
 _KRYLOV_STEPS = 2000
@@ -18,15 +17,16 @@ _KRYLOV_STEPS = 2000
 
 def solver(system: Sparse, accuracy: float = _EXACT) -> Callable[[Array], Array]:
     """Prepare to solve a sparse system for any right-hand sides."""
-    if system.shape[0] <= _DENSE_NODES:
-        return partial(lu_solve, lu_factor(dense(system)), check_finite=False)
+    if isinstance(stored := fastest(system), np.ndarray):
+        return partial(lu_solve, lu_factor(stored), check_finite=False)
     if system.shape[0] <= DIRECT_NODES:
         return _factored(system)
     return partial(_iterate, system.tocsr(), accuracy)
 
 
 def _factored(system: Sparse) -> Callable[[Array], Array]:
-    return splu(system.tocsc()).solve
+    # A chain's factors have narrow supernodes, for which SuperLU's blocking only costs time.
+    return splu(system.tocsc(), "MMD_AT_PLUS_A", relax=1, panel_size=2).solve
 
 
 def _iterate(system: Sparse, accuracy: float, right: Array) -> Array:
