@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 import kelly_cvx as kc
 
@@ -72,3 +73,17 @@ def laid_out(problem):
 
 def close(actual, desired, tolerance=1e-10):
     np.testing.assert_allclose(actual, desired, rtol=0, atol=tolerance, equal_nan=False)
+
+
+def ring(states, horizon, **options):
+    """Give a walk on a ring that can aim left or right, slips, and sometimes jumps."""
+    rows = np.repeat(np.arange(2 * states), 3)
+    moves = np.tile([-1, 1, 37, 1, -1, 53], states)
+    chances = np.tile([0.7, 0.2, 0.1], 2 * states)
+    transitions = sparse.csr_array((chances, (rows, (rows // 2 + moves) % states)))
+    return kc.Market.from_mdp(transitions, np.full(states, 1 / states), horizon, **options)
+
+
+def shares_of(odds):
+    market = kc.Market(3, odds=odds)
+    return market, market.mean(kc.table(np.eye(3), "x k"))

@@ -85,13 +85,15 @@ class Climb(Generic[Result]):
                 self.recession, self._broad_law = watch.recession, here.law
             if newton.flat and _SUSPECT_MISS[0] <= distance.relative < _SUSPECT_MISS[1]:
                 self.collinearity(here).refuse_hidden(distance.miss)
-        if not smoothing and distance.relative > _MAX_RELATIVE_MISS:
-            raise ConvergenceError(
-                "the fit of the multipliers stopped with a constraint missed by "
-                f"{distance.relative:.1e} of its own size. The targets may be almost infeasible: "
-                "widen equalities with between"
-            )
         return here
+
+    def require_matched(self, here: Evaluation) -> None:
+        """Refuse a miss that is large for its own row, even if that row is too rare to matter."""
+        if (relative := self.distance(here).relative) > _MAX_RELATIVE_MISS:
+            raise ConvergenceError(
+                f"the fit of the multipliers stopped with a constraint missed by {relative:.1e} of "
+                "its own size. The targets may be almost infeasible: widen equalities with between"
+            )
 
     def _ascend(
         self, here: Evaluation, smoothing: float, steps: Steps, stopping: Stopping, watch: Watch

@@ -26,7 +26,7 @@ class Cost(NamedTuple):
         rows, flow = instance.features.size, instance.flow
         cells = flow.cells
         # Secant steps cannot follow a kink being sharpened, so then any Hessian is worth its cost.
-        affordable = cells * rows**2 <= _DENSE_WORK or kinked
+        worthwhile = cells * rows**2 <= _DENSE_WORK or kinked
         fits = rows <= MOST_DENSE_ROWS and flow.outcomes * max(flow.sizes) * rows <= _DENSE_ENTRIES
-        dense = rows <= FEW_ROWS or (fits and affordable)
+        dense = rows <= FEW_ROWS or (fits and worthwhile)
         return cls(dense, dense and (cells * rows <= _CHEAP_HESSIAN or len(flow) < _FEW_LAYERS))

@@ -34,7 +34,7 @@ class Ruler:
     def __init__(self, instance: Instance, origin: Evaluation, *, resolves_rare_rows: bool) -> None:
         self._instance = instance
         knowledge, span = instance.knowledge, instance.features.span
-        bound = np.abs(knowledge.project(origin.theta))
+        bound = np.abs(knowledge.project(np.zeros(knowledge.size)))
         floor = np.where(bound > 0, bound, _UNBOUNDED_SHARE * origin.magnitudes)
         floor = np.where(origin.magnitudes > 0, floor + _LEAST_SIZE, span)
         if not resolves_rare_rows:

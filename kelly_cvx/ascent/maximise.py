@@ -1,4 +1,8 @@
-"""From an objective to a certified result."""
+"""From an objective to a certified result, by Newton's or secant steps.
+
+This is what ``method="dual"`` and the primal's polish run. The paper's own gradient steps are in
+``dual/algorithm_1.py``.
+"""
 
 import numpy as np
 
@@ -44,6 +48,7 @@ def _to_the_top(climb: Climb[Result], tol: float, start: Array | None) -> Result
     if smoothing:
         result = follow(climb, here, tol, goal / _SPARE_DIGITS, thorough=small)
     else:
+        climb.require_matched(here)
         result = conclude(climb, here.theta, here, tol)
     if result.error > tol and climb.cost.dense and here.theta.any():
         climb.collinearity(here).refuse_any()

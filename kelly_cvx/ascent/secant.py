@@ -68,7 +68,7 @@ class Secant:
         knowledge, theta, size = self._knowledge, evaluation.theta, distance.size
         miss = np.where(np.abs(distance.miss) < _ROUNDING * size, 0.0, distance.miss)
         # A multiplier about to reach zero goes there by itself, so that it cannot jam the rest.
-        leaving = knowledge.kinked & (theta * (theta + miss / size) < 0)
+        leaving = knowledge.inequality & (theta * (theta + miss / size) < 0)
         free = ~knowledge.resting(theta, miss) & ~leaving
         if self._sketch_is_stale(size, free):
             self._draw_sketch(evaluation, miss, size, free)
@@ -102,7 +102,7 @@ class Secant:
         sign, slope = np.where(theta != 0, theta, miss), step @ miss
         for share in _SHORTER:
             bent = np.clip(share * step, -1, 1) if self._damped else share * step
-            bent = np.where(self._knowledge.kinked & (sign * (theta + bent) < 0), -theta, bent)
+            bent = np.where(self._knowledge.inequality & (sign * (theta + bent) < 0), -theta, bent)
             if bent @ miss >= _KEPT_SLOPE * share * slope:
                 break
         return np.asarray(bent)

@@ -14,7 +14,7 @@ from kelly_cvx.numerics.arrays import Array
 
 _SMOOTHINGS = tuple(2 * 10.0**-power for power in range(1, 11))
 _FIRST_AUDITED = 1e-3  # the gap is about ε², so none larger can be certified
-_EXACT_BETS = 1e-5  # the gap is second order in the bets' error, so it closes before they are exact
+_EXACT_THETA = 1e-5  # the gap is second order in the error of θ, so it closes before θ is exact
 _LOOSEST_AIM = 1e-6  # early stages only guide the later ones
 _COMFORTABLY = 20  # an error this many times under the tolerance needs no further stage
 _ROUNDING = 1e-14
@@ -24,8 +24,8 @@ _VANISHING = 1e-6  # a multiplier extrapolated to this share of itself is on its
 def follow(
     climb: Climb[Result], here: Evaluation, tol: float, finest_aim: float, *, thorough: bool
 ) -> Result:
-    """Go on from the maximum at the first smoothing. If ``thorough``, make the bets exact too."""
-    if not here.theta.any():  # as when nothing that is known gives an edge
+    """Go on from the maximum at the first smoothing. If ``thorough``, make θ exact too."""
+    if not here.theta.any():  # as when no constraint binds
         result = climb.objective.conclude(climb.instance, here.theta, here, here.law)
         if result.error <= _ROUNDING:
             return result
@@ -33,7 +33,7 @@ def follow(
     best: Result | None = None
     for smoothing in _SMOOTHINGS:
         start = climb.evaluate(_extrapolated(climb, path, smoothing), smoothing)
-        if len(path) == 1:  # where no bet is made, θ is proportional to ε
+        if len(path) == 1:  # where nothing can be gained, θ is proportional to ε
             start = climb.best(start, climb.evaluate(here.theta * smoothing, smoothing))
         here = climb.run(start, smoothing, max(min(smoothing**2, _LOOSEST_AIM), finest_aim))
         path.append((smoothing, here.theta))
@@ -41,12 +41,13 @@ def follow(
             continue
         result = conclude(climb, _extrapolated(climb, path, 0.0), here, tol)
         if best is None or result.error < max(best.error, tol / _COMFORTABLY):
-            best = result
-        exact = smoothing < _EXACT_BETS or not thorough or not here.theta.any()
+            best, best_evaluation = result, here
+        exact = smoothing < _EXACT_THETA or not thorough or not here.theta.any()
         past_its_best = best.error <= tol and best is not result
         if (best.error <= tol / _COMFORTABLY and exact) or past_its_best:
             break
     assert best is not None
+    climb.require_matched(best_evaluation)
     return best
 
 
@@ -57,5 +58,5 @@ def _extrapolated(climb: Climb[Result], path: list[tuple[float, Array]], smoothi
     (far, old), (near, theta) = path[-2:]
     ahead = theta + (theta - old) * (smoothing - near) / (near - far)
     vanishing = np.abs(ahead) <= _VANISHING * np.abs(theta)
-    crossing = climb.instance.knowledge.kinked & (ahead * theta <= 0)
+    crossing = climb.instance.knowledge.inequality & (ahead * theta <= 0)
     return np.where(vanishing | crossing, 0.0, ahead)

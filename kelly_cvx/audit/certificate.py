@@ -36,7 +36,8 @@ class Certificate:
     lower : float
         The bets grow at least this much under every law that meets the constraints.
     upper : float
-        No bets grow more under the adversary's law.
+        No bets grow more under the adversary's law. Where a residual puts it below ``lower``, it is
+        raised to that, and the difference still counts in ``gap``.
     gap : float
         Their distance, plus the worth of the adversary's residual at the multipliers.
     residual : float

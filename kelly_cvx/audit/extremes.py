@@ -30,7 +30,7 @@ def evenly(cells: Array) -> Array:
 
 def greatest(flow: Flow, reward: Field, guess: Field | None = None) -> Sweep:
     """Maximise over all laws. A cell that no law may use has the reward minus infinity."""
-    sweep = flow.sweep()
+    sweep = flow.begin_sweep()
     if guess is not None:
         sweep.start_from(guess, reward)
     for layer in sweep:

@@ -71,7 +71,7 @@ def narrow(instance: Instance, direction: Array, resolution: float) -> Instance 
 def at_range_ends(instance: Instance) -> Instance:
     """Narrow by the rows that ask for the very least or most that their features allow."""
     features, knowledge = instance.features, instance.knowledge
-    at_most = knowledge.lower >= features.most - ROUNDING * np.abs(features.most)
-    at_least = knowledge.upper <= features.least + ROUNDING * np.abs(features.least)
-    direction = (features.most > features.least) * (1.0 * at_most - at_least)
+    asks_the_most = knowledge.lower >= features.most - ROUNDING * np.abs(features.most)
+    asks_the_least = knowledge.upper <= features.least + ROUNDING * np.abs(features.least)
+    direction = (features.most > features.least) * (1.0 * asks_the_most - asks_the_least)
     return narrow(instance, direction, 0.0) or instance

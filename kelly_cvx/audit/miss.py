@@ -35,5 +35,5 @@ class Miss(NamedTuple):
         return float(self.residuals.max(initial=0))
 
     def worth(self, theta: Array) -> float:
-        """Bound the growth that the miss can account for, at some multipliers."""
+        """Give the growth that the miss can account for, to first order at some multipliers."""
         return float(np.abs(theta) @ np.abs(self.rows))

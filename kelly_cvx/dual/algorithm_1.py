@@ -8,6 +8,8 @@ t and stops only on equality, so here it has a counter and a tolerance.
 
 Where C may be anywhere in a set (the paper's footnote 2), each step takes the allowed C nearest to
 E[Σ f] - θ/λ. This is the proximal gradient method. For an equality it is the target itself.
+
+``method="gradient"`` runs this. The default climbs the same function faster: see ``ascent/``.
 """
 
 import numpy as np
@@ -18,20 +20,23 @@ from kelly_cvx.model.instance import Instance
 
 
 def algorithm_1(instance: Instance, schedule: Schedule, monitor: Monitor) -> Passes:
-    """Step from θ = 0 until ``monitor`` is content, and give the last passes."""
+    """Give the last passes, which hold P_θ: the worst law, and the bets."""
+    # Making the passes computes P_θ by Theorem 5, and then E[Σ f].
     passes = Passes(instance, theta=np.zeros(instance.knowledge.size))
     t = 0
     while not monitor.finished(t, passes):
         theta, expected_f = passes.theta, passes.moments
-        learning_rate = schedule.learning_rate(t)
-        unconstrained = expected_f - theta / learning_rate
-        C = instance.knowledge.project(unconstrained)
+        learning_rate = schedule.learning_rate(t)  # λ_t, in each feature's own units
+        C_if_slack = expected_f - theta / learning_rate  # this C would take θ to zero
+        C = instance.knowledge.project(C_if_slack)
 
         theta = theta - learning_rate * (expected_f - C)
 
-        theta[C == unconstrained] = 0  # a slack constraint's is zero, and not just to rounding
-        stepped = Passes(instance, theta)  # Theorem 5, and then E[Σ f]
-        if schedule.accepts(t, passes, stepped):
+        theta[C == C_if_slack] = 0  # exactly, and not just to rounding
+        stepped = Passes(instance, theta)
+        if schedule.overshot(t, passes, stepped):  # never, with a learning rate of the user's
+            schedule.halve()
+        else:
             passes = stepped
         t += 1
     return passes

@@ -30,13 +30,14 @@ class Schedule:
         """Give λ_t for each row."""
         return np.asarray(self._rate / np.sqrt(1 + t / _DECAY_STEPS))
 
-    def accepts(self, t: int, before: Passes, after: Passes) -> bool:
-        """Tell whether a step was short enough for the curvature along it to be sure of a gain."""
+    def overshot(self, t: int, before: Passes, after: Passes) -> bool:
+        """Tell whether a step was too long, for the curvature along it, to be sure of a gain."""
         move = after.theta - before.theta
-        if move @ (after.moments - before.moments) <= move @ (move / self.learning_rate(t)):
-            return True
+        return bool(move @ (after.moments - before.moments) > move @ (move / self.learning_rate(t)))
+
+    def halve(self) -> None:
+        """Halve every later rate."""
         self._rate = self._rate / 2
-        return False
 
 
 class GivenSchedule(Schedule):
@@ -51,8 +52,8 @@ class GivenSchedule(Schedule):
             raise ModelError(f"learning_rate is {rate!r} at step {t}: it must be positive")
         return np.asarray(self._units * rate)
 
-    def accepts(self, t: int, before: Passes, after: Passes) -> bool:
-        return True
+    def overshot(self, t: int, before: Passes, after: Passes) -> bool:
+        return False
 
 
 class Monitor:

@@ -7,7 +7,8 @@
 The state s is all that the bettor knows, and V is zero after the last round. The last two lines
 are the book's *backup*: ``books/odds.py`` has the paper's, and other books have their own.
 
-The dual function is g(θ) = θ·C - E[V_0]. Its gradient is C - E[Σ f], which one forward pass gives.
+For the knowledge E[Σ f] = C, the dual function is g(θ) = θ·C - E[V_0]. Its gradient is C - E[Σ f],
+which one forward pass gives.
 """
 
 from collections.abc import Sequence
@@ -21,8 +22,12 @@ from kelly_cvx.flow.sweep import Sweep
 def backward_pass(
     flow: Flow, reward: Field, book: Sequence[Backup], smoothing: float = 0.0
 ) -> tuple[Sweep, list[Reply]]:
-    """Give V, and the adversary's reply in each layer, for the reward θ·f."""
-    sweep, replies = flow.sweep(), {}
+    """Give V, and the adversary's reply in each layer, for the reward θ·f.
+
+    ``t`` counts layers, which are rounds unless the horizon is long enough to be folded. The sweep
+    stores V up to a constant, which changes no bet. The paper's book ignores ``smoothing``.
+    """
+    sweep, replies = flow.begin_sweep(), {}
     for t in sweep:  # from the last round to the first
         Q = reward[t] + flow.expect_next(t, flow.discounted(sweep.V_after(t)))
         V, replies[t] = book[t].backup(Q, smoothing)

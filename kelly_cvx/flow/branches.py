@@ -45,9 +45,9 @@ def grow(axes: Axes, initial: Array, p_odds_at: AtLevel, dynamics_at: AtLevel) -
         cell_shape = (outcomes, 1, len(level))
         tree.transitions.append(Transition(matrix, cell_shape, cell_shape))
         previous, parent = np.divmod(cell, len(level))
-        weight = level.weight[parent] * chance
+        p_signals = level.p_signals[parent] * chance
         level = Histories(
-            axes, t, level.first + len(level), level, parent, previous, signal, weight
+            axes, t, level.first + len(level), level, parent, previous, signal, p_signals
         )
         tree.levels.append(level)
     return tree

@@ -103,7 +103,7 @@ class Flow(ABC):
         """Find the first round that a layer stands for."""
         return layer
 
-    def sweep(self) -> Sweep:
+    def begin_sweep(self) -> Sweep:
         """Begin a backward recursion."""
         return Sweep(self.initial, self.discount, self.reachable)
 

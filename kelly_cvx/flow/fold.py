@@ -43,7 +43,7 @@ class Fold(Chain):
     def round_of(self, layer: int) -> int:
         return layer if layer <= self.middle else layer + self.folded - 1
 
-    def sweep(self) -> Sweep:
+    def begin_sweep(self) -> Sweep:
         return _FoldedSweep(self)
 
     def _within(self, layer: int, entered: Array, usable: Array) -> Array:

@@ -51,7 +51,7 @@ class Loop(Chain):
     def _within(self, layer: int, entered: Array, usable: Array) -> Array:
         return self.transitions[0].closure(entered, usable)
 
-    def sweep(self) -> Sweep:
+    def begin_sweep(self) -> Sweep:
         return _PolicyIteration(self)
 
     def forward(self, law: Field) -> Mass:

@@ -1,4 +1,4 @@
-"""The flow over whole histories, for the oracle and for quantities that read the past."""
+"""The flow over whole histories, for Equation 12 and for quantities that read the past."""
 
 import math
 from collections.abc import Iterator
@@ -29,7 +29,7 @@ class Tree(Flow):
             p_odds, dynamics = process.p_odds, branches
             branches = grow(process.axes, process.initial, lambda _: p_odds, lambda _: dynamics)
         self.levels, self.transitions = branches
-        self.initial = self.levels[0].weight
+        self.initial = self.levels[0].p_signals
         self.sizes = [len(level) for level in self.levels]
         self.weights = [self.discount**t for t in range(len(self))]
 

@@ -23,7 +23,7 @@ class Histories:
     """Position in ``before`` of the history that each one extends."""
     previous: Array
     signal: Array
-    weight: Array
+    p_signals: Array
     """P(y^t ‖ x^{t-1}): the chance of these signals, if these outcomes happen."""
 
     def __len__(self) -> int:

@@ -1,7 +1,8 @@
 """What every kind of knowledge supplies: a closed convex set C of moments.
 
-The dual function is σ(θ) - E[V], where σ(θ) = min over c in C of θ·c is the set's support
-function. So a positive multiplier pushes a row up from below, and a negative one down.
+The dual function is σ(θ) - E[V], where σ(θ) = min over c in C of θ·c is the set's lower
+support function (the usual one takes the maximum). So a positive multiplier pushes a row up from
+below, and a negative one down.
 """
 
 from abc import ABC, abstractmethod

@@ -31,8 +31,8 @@ class Knowledge:
         box_rows = np.flatnonzero(boxed) if self._curved else slice(None)
         box = Interval(self.lower[box_rows], self.upper[box_rows])
         self.parts = [Part(box_rows, box), *self._curved]
-        self.kinked = self._core.lower < self._core.upper
-        """Whether σ has a kink where the row's own multiplier changes sign."""
+        self.inequality = self._core.lower < self._core.upper
+        """Whether a row's bounds differ, so that σ has a kink where its multiplier changes sign."""
         self.is_box = not self._curved
         """Whether ``lower`` and ``upper`` say it all, as a linear program needs."""
 
@@ -89,7 +89,7 @@ class Knowledge:
 
     def resting(self, theta: Array, miss: Array) -> Array:
         """Mark the rows whose multipliers are at a kink, with nothing to push them off it."""
-        resting = self.kinked & (theta == 0) & (miss == 0)
+        resting = self.inequality & (theta == 0) & (miss == 0)
         for rows, _ in self._curved:
             resting[rows] = not (theta[rows].any() or miss[rows].any())
         return np.asarray(resting)

@@ -38,7 +38,7 @@ class QuadraticModel:
         self.hessian, self.theta, self.moments, self.size = hessian, theta, moments, size
         self.lower, self.upper = bounds
         self._gain = gain
-        self._kinked = self.lower < self.upper
+        self._inequality = self.lower < self.upper
         self._ridge = np.zeros(len(theta))
         self._held = np.zeros(len(theta), dtype=bool)
         self.step = np.zeros(len(theta))
@@ -67,7 +67,7 @@ class QuadraticModel:
         for _ in range(_LEAST_PIVOTS + _PIVOTS_A_ROW * len(self.theta)):
             multipliers = self.multipliers
             slope = self._slope(multipliers)
-            idle = self._kinked & (multipliers == 0)
+            idle = self._inequality & (multipliers == 0)
             entering = idle & (np.abs(slope) > _NOISE * self.size)
             if solved and not entering.any():
                 return
@@ -80,10 +80,10 @@ class QuadraticModel:
                 free &= ~backwards
             if solved and not (entering & free).any():
                 return
-            crossing = self._kinked & (multipliers * (multipliers + move) < 0)
+            crossing = self._inequality & (multipliers * (multipliers + move) < 0)
             solved = not crossing.any()
             self.step = self.step + move if solved else self._stopped_at_zero(move, crossing)
-            if not self._kinked.any():
+            if not self._inequality.any():
                 return
 
     def _slope(self, multipliers: Array) -> Array:
@@ -111,7 +111,7 @@ class QuadraticModel:
     def inverse(self, free: Array | None = None) -> Callable[[Array], Array]:
         """Give the map from a slope to the move of the free rows that removes it."""
         if free is None:
-            free = ~(self._kinked & (self.multipliers == 0)) & ~self._held
+            free = ~(self._inequality & (self.multipliers == 0)) & ~self._held
         if not free.any():
             return np.zeros_like
         hessian, size = self.hessian[free][:, free] + np.diag(self._ridge[free]), self.size[free]

@@ -19,7 +19,7 @@ from kelly_cvx.results.solution import Solution, Stats
 from kelly_cvx.results.strategy import CompiledStrategy, Strategy, Witness
 
 if TYPE_CHECKING:
-    from kelly_cvx.primal.conic import Outcome
+    from kelly_cvx.primal.conic import SolverReport
 
 _IN_DIRECTION = (
     1e-9  # the least share of a direction of divergence that makes a multiplier infinite
@@ -55,16 +55,16 @@ def solution(problem: Problem, fit: Fit[Answer], stats: Stats) -> Solution:
 
 
 def conic_stats(
-    form: str, outcome: "Outcome", *, shift: float = 0.0, polished: bool = True
+    form: str, said: "SolverReport", *, shift: float = 0.0, polished: bool = True
 ) -> Stats:
     """Record a conic solver's account, whose value leaves out ``shift``."""
     return Stats(
         form,
-        solver=outcome.solver,
-        conic_status=outcome.status,
-        conic_growth=None if outcome.value is None else outcome.value + shift,
+        solver=said.solver,
+        conic_status=said.status,
+        conic_growth=None if said.value is None else said.value + shift,
         polished=polished,
-        rescued=outcome.value is None,
+        rescued=said.value is None,
     )
 
 

@@ -39,17 +39,19 @@ def solve(
     method : {"auto", "primal", "occupancy", "dual", "gradient"}
         ``"primal"`` is Equation 12 over all histories, and ``"occupancy"`` the same program over
         Markov states. ``"dual"`` is Theorem 5, and ``"gradient"`` is Algorithm 1. ``"auto"``
-        takes ``"dual"`` where it applies, and otherwise the smaller conic form.
+        takes ``"dual"`` where it applies and no ``solver`` is named, and otherwise the smaller
+        conic form.
     tol : float, optional
-        The largest gap and residual, per round, that the certificate may show. The default is
-        1e-9, or 1e-7 for ``"gradient"``.
+        The largest gap and residual, per round, that the certificate may show; the gap is relative
+        above one nat a round. The default is 1e-9, or 1e-7 for ``"gradient"``.
     solver : str, optional
         The conic solver: ``"CLARABEL"`` by default, or ``"SCS"``.
     max_cells : int, optional
         The size past which a conic form is refused: by default 100,000 cells for ``"primal"``
         (binary T=8 has 87,380) and 250,000 for ``"occupancy"``.
     max_steps : int, optional
-        A limit on the steps of ``"dual"`` or ``"gradient"``.
+        A limit on the steps of ``"dual"`` or ``"gradient"``. With a margin, the dual solves about
+        six smoothed problems, and this limits each.
     learning_rate : float or callable, optional
         For ``"gradient"``: λ, or λ as a function of the step's number.
 

@@ -87,7 +87,7 @@ def linear(market: CompiledMarket, coefficients: Any, name: str | None) -> Stati
     require(occurs | (array == 0), array, "coefficients", "that path cannot occur, so it must be 0")
     cells = array[tuple(level.paths)].reshape(len(level), level.shape[1], -1).transpose(1, 0, 2)
     last = "k" if array.ndim > len(level.shape) else None
-    values = Values.on_levels([cells / level.weight[:, None]], [level], last)
+    values = Values.on_levels([cells / level.p_signals[:, None]], [level], last)
     return Statistic(market, _name(name, "linear(...)"), (_term(market, values, level.t),))
 
 

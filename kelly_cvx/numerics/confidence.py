@@ -8,7 +8,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from kelly_cvx.numerics.arrays import Array
+from kelly_cvx.numerics.arrays import TINY, Array
+
+_EDGE = 1e-15  # the likelihood ratio is not evaluated nearer than this to 0 or 1
+_BISECTIONS = 40
 
 
 def fixed_count(total: Array, count: Array, risk: float) -> tuple[Array, Array]:
@@ -43,10 +46,10 @@ def any_count(total: Array, count: Array, risk: float, typical: float) -> tuple[
 
 def _within(mean: Array, log_ratio: Callable[[Array], Array], budget: float) -> tuple[Array, Array]:
     """Find the ends of the p with a log ratio within budget, by bisection, rounding outwards."""
-    inner = np.clip([mean, mean], 1e-14, 1 - 1e-14)
+    inner = np.clip([mean, mean], 10 * _EDGE, 1 - 10 * _EDGE)
     outer = np.array([np.zeros_like(mean), np.ones_like(mean)])
-    for _ in range(40):
-        middle = np.clip((inner + outer) / 2, 1e-15, 1 - 1e-15)
+    for _ in range(_BISECTIONS):
+        middle = np.clip((inner + outer) / 2, _EDGE, 1 - _EDGE)
         inside = log_ratio(middle) <= budget
         inner, outer = np.where(inside, middle, inner), np.where(inside, outer, middle)
     return outer[0], outer[1]
@@ -54,5 +57,5 @@ def _within(mean: Array, log_ratio: Callable[[Array], Array], budget: float) -> 
 
 def _log_likelihood(total: Array, count: Array, p: Array) -> Array:
     return np.asarray(
-        total * np.log(np.maximum(p, 1e-300)) + (count - total) * np.log(np.maximum(1 - p, 1e-300))
+        total * np.log(np.maximum(p, TINY)) + (count - total) * np.log(np.maximum(1 - p, TINY))
     )

@@ -67,7 +67,7 @@ def convergence(problem: Problem, *, ax: "Axes | None" = None) -> "Axes":
     }
     axes, legend = canvas(ax), {}
     for i, (name, trace) in enumerate(traces.items()):
-        residuals = np.maximum([step.residual for step in trace], 1e-16)
+        residuals = np.maximum([step.residual for step in trace], np.finfo(float).eps)
         legend[
             axes.semilogy(residuals, marker="o" * (len(trace) < 30), markersize=4, **line(i))[0]
         ] = name

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MAX_LEAVES = 64
+_LEAST_ODDS = 1e-12  # keeps the contours finite beside an outcome that cannot happen
 _CORNERS = np.array([[0, 0], [1, 0], [0.5, 0.75**0.5]])
 
 
@@ -94,9 +95,11 @@ def simplex(problem: Problem, *, ax: "Axes | None" = None) -> "Axes":
     moments = laws @ problem.compiled.features.reward(flow, np.eye(rows))[0][:, node]
     odds, axes = flow.implied[0][:, node], canvas(ax, (6.4, 4.4))
 
-    divergence = (laws * np.log(np.maximum(laws, TINY) / np.maximum(odds, 1e-12))).sum(axis=-1)
+    divergence = (laws * np.log(np.maximum(laws, TINY) / np.maximum(odds, _LEAST_ODDS))).sum(
+        axis=-1
+    )
     worst = solution.adversary.probabilities()
-    reached = worst @ np.log(np.maximum(worst, TINY) / np.maximum(odds, 1e-12))
+    reached = worst @ np.log(np.maximum(worst, TINY) / np.maximum(odds, _LEAST_ODDS))
     axes.contour(
         x,
         y,

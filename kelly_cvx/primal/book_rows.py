@@ -1,7 +1,7 @@
 """Each kind of book in CVXPY: the prices that the adversary may pick.
 
-A cell's divergence is measured from its price times its node's mass. That product is P_odds times
-the *reference*, and keeps the program jointly convex.
+A cell's divergence is measured from its node's mass times its price, which keeps the program
+jointly convex. Divided by P_odds, that product is the cell's *priced mass*.
 """
 
 from dataclasses import dataclass
@@ -23,9 +23,9 @@ from kelly_cvx.primal.expressions import times
 
 @dataclass(frozen=True, eq=False)
 class Prices:
-    """The reference of each cell, and the limits that keep the prices affordable."""
+    """The priced mass of each cell, and the limits that keep the prices affordable."""
 
-    reference: cp.Expression
+    priced_mass: cp.Expression
     limits: list[cp.Constraint]
 
     @property
@@ -34,24 +34,24 @@ class Prices:
         return not self.limits
 
     def assign(self, cells: Cells, variable: Array, log_prices: Field) -> None:
-        """Set the reference, if it is a variable, to that of a law with some prices."""
-        if isinstance(self.reference, cp.Variable):
+        """Set the priced mass, if it is a variable, to that of a law with some prices."""
+        if isinstance(self.priced_mass, cp.Variable):
             node_mass = cells.owner.T @ (cells.owner @ variable)
             share = np.exp(cells.flat(log_prices) - cells.log_p_odds)
-            self.reference.value = np.maximum(node_mass * share, TINY)
+            self.priced_mass.value = np.maximum(node_mass * share, TINY)
 
 
 def prices_of(cells: Cells, node_mass: cp.Expression) -> Prices:
     """Give the prices of the cells' book."""
     if not cells.book.kinked:
         return Prices(cells.of_node(node_mass), [])
-    reference = cp.Variable(cells.count, name="reference")
-    return Prices(reference, _limits(cells.book, cells, reference, node_mass))
+    priced_mass = cp.Variable(cells.count, name="priced_mass")
+    return Prices(priced_mass, _limits(cells.book, cells, priced_mass, node_mass))
 
 
 @singledispatch
 def _limits(
-    book: Book, cells: Cells, reference: cp.Variable, node_mass: cp.Expression
+    book: Book, cells: Cells, priced_mass: cp.Variable, node_mass: cp.Expression
 ) -> list[cp.Constraint]:
     """Say that no payout is worth more than it costs."""
     raise NotImplementedError(f"{type(book).__name__} has no CVXPY rows")
@@ -59,20 +59,20 @@ def _limits(
 
 @_limits.register
 def _(
-    book: OddsWithCash, cells: Cells, reference: cp.Variable, node_mass: cp.Expression
+    book: OddsWithCash, cells: Cells, priced_mass: cp.Variable, node_mass: cp.Expression
 ) -> list[cp.Constraint]:
-    prices = cp.multiply(np.exp(cells.log_p_odds), reference)
+    prices = cp.multiply(np.exp(cells.log_p_odds), priced_mass)
     return [
-        reference <= cells.of_node(node_mass),
+        priced_mass <= cells.of_node(node_mass),
         cells.sum_over_x(prices) <= node_mass,
     ]
 
 
 @_limits.register
 def _(
-    book: Payoffs, cells: Cells, reference: cp.Variable, node_mass: cp.Expression
+    book: Payoffs, cells: Cells, priced_mass: cp.Variable, node_mass: cp.Expression
 ) -> list[cp.Constraint]:
-    prices = cp.multiply(np.exp(cells.log_p_odds), reference)
+    prices = cp.multiply(np.exp(cells.log_p_odds), priced_mass)
     nodes, _, assets = book.matrices.shape
     # Every outcome is possible in every node, so an asset's payoffs line up with the cells.
     by_asset = [cells.owner.multiply(paid.ravel()) for paid in book.matrices.transpose(2, 1, 0)]

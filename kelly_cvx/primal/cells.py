@@ -44,14 +44,14 @@ class Cells:
         self.features = instance.features.matrix(flow)
 
     @cached_property
-    def weight(self) -> Array:
+    def to_mass(self) -> Array:
         """Turns the variable into each cell's discounted probability."""
         return np.ones(self.count)
 
     @cached_property
     def expected_features(self) -> Sparse:
         """The matrix that takes the variable to E[Σ f]."""
-        return sparse.csr_array(multiply(self.features[self.index], self.weight[:, None]).T)
+        return sparse.csr_array(multiply(self.features[self.index], self.to_mass[:, None]).T)
 
     def sum_over_x(self, variable: cp.Expression) -> cp.Expression:
         """Sum over the outcomes of each node."""
@@ -104,11 +104,11 @@ class TreeCells(Cells):
         """P(y^t‖x^{t-1}) at each cell."""
         tree = self.stack.flow
         assert isinstance(tree, Tree)
-        by_node = self.stack.join([level.weight for level in tree.levels])
+        by_node = self.stack.join([level.p_signals for level in tree.levels])
         return np.asarray(by_node[self.stack.node_of[self.index]])
 
     @cached_property
-    def weight(self) -> Array:
+    def to_mass(self) -> Array:
         return np.asarray(self.P_signals * self.discount**self.layer)
 
     @cached_property

@@ -22,7 +22,7 @@ _SCS_TIGHT = {"eps": 1e-9, "max_iters": 100_000}
 _SCS_INTERRUPTED = -5  # SCS catches Ctrl-C itself, and reports it by this status
 
 
-class Outcome(NamedTuple):
+class SolverReport(NamedTuple):
     """A solver's own account. ``value`` is None unless it claims a solution."""
 
     solver: str
@@ -41,19 +41,19 @@ def solver_name(solver: Any) -> str:
     return name
 
 
-def run(problem: cp.Problem, solver: Any, *, tight: bool = False) -> Outcome:
+def run(problem: cp.Problem, solver: Any, *, tight: bool = False) -> SolverReport:
     """Solve a CVXPY problem. A failure is a status here, since the polish may yet succeed."""
     name = solver_name(solver)
     if name == "SCS":
         return _attempt(problem, name, _SCS_TIGHT if tight else _SCS)
     if name != "CLARABEL":
         return _attempt(problem, name, {})
-    if not tight and (outcome := _attempt(problem, name, QUICK)).value is not None:
-        return outcome
+    if not tight and (said := _attempt(problem, name, QUICK)).value is not None:
+        return said
     return _attempt(problem, name, _CAUTIOUS | (_TIGHT if tight else {}))
 
 
-def _attempt(problem: cp.Problem, name: str, options: dict[str, Any]) -> Outcome:
+def _attempt(problem: cp.Problem, name: str, options: dict[str, Any]) -> SolverReport:
     """Take the steps of ``Problem.solve`` one by one.
 
     That call warns of an inaccurate solution, which here is only a start for the polish, and a
@@ -66,12 +66,12 @@ def _attempt(problem: cp.Problem, name: str, options: dict[str, Any]) -> Outcome
         )
         raw = chain.solve_via_data(problem, data, solver_opts=options)
     except cp.SolverError:
-        return Outcome(name, cp.SOLVER_ERROR, None)
+        return SolverReport(name, cp.SOLVER_ERROR, None)
     if name == "SCS" and raw["info"]["status_val"] == _SCS_INTERRUPTED:
         raise KeyboardInterrupt
     with np.errstate(all="ignore"):  # a solver's point may lie just outside the objective's domain
         solution = chain.invert(raw, inverse)
         if solution.status not in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE):
-            return Outcome(name, solution.status, None)
+            return SolverReport(name, solution.status, None)
         problem.unpack(solution)
-    return Outcome(name, solution.status, float(solution.opt_val))
+    return SolverReport(name, solution.status, float(solution.opt_val))

@@ -2,10 +2,13 @@
 
     minimise     Σ P(y^T‖x^{T-1}) P(x^T‖y^T) log( P(x^T‖y^T) / P_odds(x^T‖y^T) )
     subject to   Σ_{x_t} P(x^t‖y^t) = P(x^{t-1}‖y^{t-1})     for every t and every y_t
-                 the knowledge of Equation 13, which is linear in P
+                 the knowledge of Equation 13: expected features, linear in P, lie in a convex set
 
 The first constraint is causality. Since it holds for each y_t, no outcome can depend on a signal
 that comes after it. The signals' own law P(y^T‖x^{T-1}) is known, and enters as a fixed weight.
+
+Beyond the paper, a bettor with cash or a payoff matrix has more choices. The adversary then picks
+*prices*, within limits, to stand in the place of P_odds (see ``books/book.py``).
 """
 
 import cvxpy as cp
@@ -17,22 +20,22 @@ from kelly_cvx.primal.form import Form
 from kelly_cvx.primal.knowledge_rows import KnowledgeRows
 
 
-def equation_12(tree: TreeCells) -> Form:
-    """Write the program. ``P`` holds each round's table P(x^t‖y^t): an entry a history and x_t."""
-    P = cp.Variable(tree.count, name="P")
-    P_before = tree.parent_table(P)
-    causality = tree.sum_over_x(P) == P_before
-    prices = prices_of(tree, P_before)
+def equation_12(cells: TreeCells) -> Form:
+    """Write the program. ``P`` holds each round's table P(x^t‖y^t), one entry for each cell."""
+    P = cp.Variable(cells.count, name="P")
+    P_before = cells.parent_table(P)  # 1 in the first round, which makes each table sum to one
+    causality = cells.sum_over_x(P) == P_before
+    prices = prices_of(cells, P_before)
 
-    if tree.discount == 1 and prices.are_the_odds:
-        last = tree.last_round  # its table is P(x^T‖y^T)
-        log_P_odds = tree.sum_along_paths(tree.log_p_odds)[last]
-        terms = tree.relative_entropy_of_paths(P[last], log_P_odds)
-        divergence = terms @ tree.P_signals[last]
+    if cells.discount == 1 and prices.are_the_odds:
+        last = cells.last_round  # its table is P(x^T‖y^T)
+        log_P_odds_of_paths = cells.sum_along_paths(cells.log_p_odds)[last]
+        terms = cells.relative_entropy_of_paths(P[last], log_P_odds_of_paths)
+        divergence = terms @ cells.P_signals[last]
     else:
-        # The chain rule: the same sum round by round, where a discount and other prices can enter.
-        terms = relative_entropy(P, tree.log_p_odds, prices.reference)
-        divergence = terms @ tree.weight  # P(y^t‖x^{t-1}) * discount^t
+        # The same sum round by round (the chain rule): P log(P / (P_before * the round's price)).
+        terms = relative_entropy(P, cells.log_p_odds, prices.priced_mass)
+        divergence = terms @ (cells.P_signals * cells.discount**cells.layer)
 
-    knowledge = KnowledgeRows(tree.knowledge, tree.expected_features, P)
+    knowledge = KnowledgeRows(cells.knowledge, cells.expected_features, P)
     return Form(P, divergence, [causality, *prices.limits], prices, knowledge)

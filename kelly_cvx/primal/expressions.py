@@ -14,13 +14,13 @@ def times(matrix: Matrix, vector: cp.Expression) -> cp.Expression:
 
 
 def relative_entropy(
-    p: cp.Expression, log_p_odds: Array, reference: cp.Expression | float
+    p: cp.Expression, log_p_odds: Array, priced_mass: cp.Expression | float
 ) -> cp.Expression:
-    """Give p log(p / (P_odds * reference)) for each entry, with P_odds outside the cone.
+    """Give p log(p / (P_odds * priced_mass)) for each entry, with P_odds outside the cone.
 
     Long odds make P_odds as small as 1e-24, and inside the cone that costs a solver every digit.
     """
-    entries: cp.Expression = cp.rel_entr(p, reference) - cp.multiply(log_p_odds, p)
+    entries: cp.Expression = cp.rel_entr(p, priced_mass) - cp.multiply(log_p_odds, p)
     return entries
 
 

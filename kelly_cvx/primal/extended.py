@@ -19,7 +19,7 @@ from kelly_cvx.errors import ConvergenceError, InfeasibleError
 from kelly_cvx.flow.layers import Field, each
 from kelly_cvx.numerics.arrays import Array, log
 from kelly_cvx.primal import conic, verify
-from kelly_cvx.primal.conic import Outcome
+from kelly_cvx.primal.conic import SolverReport
 from kelly_cvx.primal.polish import Polish
 from kelly_cvx.primal.program import ConicProgram
 from kelly_cvx.results.answer import Answer
@@ -30,29 +30,27 @@ _SLACK = 1e-12  # extra constraints that the plain answer misses by less do not 
 
 def solve_extended(
     program: ConicProgram, extra: Sequence[cp.Constraint], solver: Any, tol: float
-) -> tuple[Fit[Answer], Outcome, bool]:
+) -> tuple[Fit[Answer], SolverReport, bool]:
     """Give the answer, the solver's account, and whether the answer is polished."""
     plain, _ = program.solve(solver, min(tol, _PLAIN_TOL))
     variable, twin = program.form.variable, program.write()
     link = twin.variable == variable
     problem = cp.Problem(cp.Minimize(twin.divergence), [*twin.constraints, link, *extra])
-    outcome = conic.run(problem, solver, tight=True)
-    if outcome.status.startswith(cp.INFEASIBLE):
+    said = conic.run(problem, solver, tight=True)
+    if said.status.startswith(cp.INFEASIBLE):
         raise InfeasibleError(
             "no law meets the extra constraints together with the problem's own, "
-            f"according to {outcome.solver}"
+            f"according to {said.solver}"
         )
     on_tables_alone = all(other is variable for row in extra for other in row.variables())
     if on_tables_alone and _violation(program, plain.result.mass.law, extra) <= _SLACK:
-        return plain, outcome, True
-    if outcome.value is None:
-        raise ConvergenceError(
-            f"{outcome.solver} ended with {outcome.status!r}: try another solver"
-        )
+        return plain, said, True
+    if said.value is None:
+        raise ConvergenceError(f"{said.solver} ended with {said.status!r}: try another solver")
 
     cells, theta = program.cells, twin.knowledge.theta()
-    law = cells.stack.law(cells.padded(twin.variable.value * cells.weight))
-    bonus = cells.padded(-link.dual_value / cells.weight)
+    law = cells.stack.law(cells.padded(twin.variable.value * cells.to_mass))
+    bonus = cells.padded(-link.dual_value / cells.to_mass)
     exact = Polish(cells, bonus).evaluate(plain.result.instance, theta, 0.0)
     log_prices = each(_kellys_prices, program.instance.book, law)
     answer = Answer.audit(program.instance, theta, exact.sweep, exact.bets(), law, log_prices)
@@ -62,7 +60,7 @@ def solve_extended(
     certificate = Certificate(lower, max(upper, lower), abs(upper - lower), residual)
     answer = replace(answer, instance=plain.result.instance, certificate=certificate)
     answer.require(tol, "Extra constraints rule out the polish: raise tol to accept that")
-    return Fit(answer), outcome, False
+    return Fit(answer), said, False
 
 
 def _kellys_prices(book: Book, law: Array) -> Array:
@@ -83,7 +81,7 @@ def _worst_case(
     cells, form = program.cells, program.form
     paid = cells.flat(list(log_payouts(program.instance.book, bets)))
     # A bet is zero only where the problem's own constraints were proved to allow no mass.
-    growth = (np.where(paid > -np.inf, paid, 0.0) * cells.weight) @ form.variable
+    growth = (np.where(paid > -np.inf, paid, 0.0) * cells.to_mass) @ form.variable
     worst = cp.Problem(cp.Minimize(growth), [*form.constraints, *extra])
     value = conic.run(worst, solver, tight=True).value
     return -np.inf if value is None else value

@@ -19,6 +19,6 @@ def occupancy(chain: Cells) -> Form:
     states = chain.sum_over_x(mass)
     balance = states == chain.initial + chain.discount * chain.inflow(mass)
     prices = prices_of(chain, states)
-    divergence = cp.sum(relative_entropy(mass, chain.log_p_odds, prices.reference))
+    divergence = cp.sum(relative_entropy(mass, chain.log_p_odds, prices.priced_mass))
     knowledge = KnowledgeRows(chain.knowledge, chain.expected_features, mass)
     return Form(mass, divergence, [balance, *prices.limits], prices, knowledge)

@@ -1,4 +1,8 @@
-"""Solve one of the two forms: by a conic solver, then by the polish, and then compare the two."""
+"""Solve one of the two forms: by a conic solver, then by the polish, and then compare the two.
+
+The solver's tables are too rough to stake on, so the bets come from the polish, which starts at the
+solver's multipliers. ``verify`` then holds the polished tables to the CVXPY program.
+"""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -16,7 +20,7 @@ from kelly_cvx.model.instance import Instance
 from kelly_cvx.numerics.arrays import Array
 from kelly_cvx.primal import conic, verify
 from kelly_cvx.primal.cells import Cells, TreeCells
-from kelly_cvx.primal.conic import Outcome
+from kelly_cvx.primal.conic import SolverReport
 from kelly_cvx.primal.equation_12 import equation_12
 from kelly_cvx.primal.expressions import evaluated
 from kelly_cvx.primal.form import Form
@@ -55,44 +59,42 @@ class ConicProgram:
             cp.Minimize(growth), [*self.form.constraints, self.form.divergence <= growth]
         )
 
-    def solve(self, solver: Any, tol: float) -> tuple[Fit[Answer], Outcome]:
+    def solve(self, solver: Any, tol: float) -> tuple[Fit[Answer], SolverReport]:
         """Solve, polish from the solver's multipliers, and hold the answer to the program."""
         instance, knowledge = self.instance, self.form.knowledge
         problem = cp.Problem(cp.Minimize(self.form.divergence), self.form.constraints)
-        outcome = conic.run(problem, solver)
-        start = None if outcome.value is None else knowledge.theta()
+        said = conic.run(problem, solver)
+        start = None if said.value is None else knowledge.theta()
         fit = maximise(Polish(self.cells), instance, tol, start)
         answer = fit.result
 
         multipliers = knowledge.by_constraint(answer.theta * knowledge.scale)
-        bound = verify.solvers_bound(
-            problem, outcome, list(zip(knowledge.constraints, multipliers))
-        )
+        bound = verify.solvers_bound(problem, said, list(zip(knowledge.constraints, multipliers)))
         self._assign(answer.mass.law, answer.log_prices)
         # The tables may miss a constraint by as much as the audit found that their law does.
         moments, magnitudes = instance.features.measure(instance.flow, answer.mass)
-        miss = np.abs(Miss.of(instance, moments).rows) + verify.ROUNDING * magnitudes
-        allowed = knowledge.by_constraint(miss / knowledge.scale + verify.ROUNDING)
+        miss = np.abs(Miss.of(instance, moments).rows) + verify.AGREEMENT * magnitudes
+        allowed = knowledge.by_constraint(miss / knowledge.scale + verify.AGREEMENT)
         growth = answer.certificate.lower
-        error = answer.certificate.gap + verify.ROUNDING * (instance.weight + abs(growth))
+        error = answer.certificate.gap + verify.AGREEMENT * (instance.weight + abs(growth))
         verify.require_optimal(problem, self._rounding() + allowed, growth, error, bound)
-        return fit, outcome
+        return fit, said
 
-    def lagrangian(self, theta: Array, solver: Any) -> tuple[Conditions, Outcome]:
+    def lagrangian(self, theta: Array, solver: Any) -> tuple[Conditions, SolverReport]:
         """Minimise divergence - θ·moments in the same three steps."""
         instance, form = self.instance, self.form
         earned = (self.cells.expected_features.T @ theta) @ form.variable
         problem = cp.Problem(cp.Minimize(form.divergence - earned), form.structure)
-        outcome = conic.run(problem, solver)
+        said = conic.run(problem, solver)
         polished = Polish(self.cells).evaluate(instance, theta, 0.0)
 
-        bound = verify.solvers_bound(problem, outcome, [])
+        bound = verify.solvers_bound(problem, said, [])
         self._assign(polished.law, affordable(instance, polished.log_prices))
         size = instance.weight + np.abs(theta) @ polished.magnitudes + abs(polished.total)
         verify.require_optimal(
-            problem, self._rounding(), -polished.total, verify.ROUNDING * size, bound
+            problem, self._rounding(), -polished.total, verify.AGREEMENT * size, bound
         )
-        return polished, outcome
+        return polished, said
 
     def _assign(self, law: Field, log_prices: Field) -> None:
         """Set the program's variables to a law and its prices."""
@@ -101,4 +103,4 @@ class ConicProgram:
 
     def _rounding(self) -> list[Array]:
         """Give how far exact tables may miss each of the form's own constraints."""
-        return [verify.ROUNDING * evaluated(self.form.variable).max()] * len(self.form.structure)
+        return [verify.AGREEMENT * evaluated(self.form.variable).max()] * len(self.form.structure)

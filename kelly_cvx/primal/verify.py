@@ -17,10 +17,10 @@ import numpy as np
 
 from kelly_cvx.errors import ConvergenceError
 from kelly_cvx.numerics.arrays import Array
-from kelly_cvx.primal.conic import Outcome
+from kelly_cvx.primal.conic import SolverReport
 from kelly_cvx.primal.expressions import evaluated
 
-ROUNDING = 1e-9
+AGREEMENT = 1e-9
 """The relative difference allowed between two exact evaluations of one number."""
 _SMALL_RESIDUAL = 1e-4  # a solver that misses a constraint by more has found no point at all
 _MULTIPLIER_ERROR = 10  # the factor by which an inaccurate solver may understate a multiplier
@@ -28,15 +28,15 @@ _INSIDE_DOMAIN = 1e-14  # the least entry of a solver's point, so that its diver
 
 
 def solvers_bound(
-    problem: cp.Problem, outcome: Outcome, known: Sequence[tuple[cp.Constraint, Array]]
+    problem: cp.Problem, said: SolverReport, known: Sequence[tuple[cp.Constraint, Array]]
 ) -> float:
     """Give an upper bound on the minimum, from the point that the solver has just left.
 
     ``known`` pairs some of the constraints with multipliers that are known better than the
     solver knows them.
     """
-    if outcome.value is None:
-        return -np.inf if outcome.status == cp.UNBOUNDED else np.inf
+    if said.value is None:
+        return -np.inf if said.status == cp.UNBOUNDED else np.inf
     for variable in problem.variables():
         variable.value = np.maximum(evaluated(variable), _INSIDE_DOMAIN)
     if max(np.max(violation(row)) for row in problem.constraints) > _SMALL_RESIDUAL:

@@ -12,7 +12,7 @@ from kelly_cvx.model.problem import Problem
 from kelly_cvx.numerics.arrays import Array
 from kelly_cvx.results.strategy import CompiledStrategy, Strategy, strategy_in
 
-ROUNDING = 1e-6
+ALL_STAKED = 1e-6
 """Stakes that sum to one within this are taken to hold no cash."""
 
 
@@ -47,7 +47,7 @@ class Candidate:
         def mended(stakes: Array) -> Bets:
             stakes = np.where(np.isfinite(stakes), np.maximum(stakes, 0), 0.0)
             stakes = np.where(kind.spent(stakes) > 0, stakes, 1.0)
-            return kind.from_stakes(stakes / kind.spent(stakes, ROUNDING))
+            return kind.from_stakes(stakes / kind.spent(stakes, ALL_STAKED))
 
         market = self._problem.market
         flow = market.compiled.layouts.smallest(self.depends)

@@ -17,7 +17,7 @@ from kelly_cvx.methods.solve import solve
 from kelly_cvx.model.problem import Problem, compiled_problem
 from kelly_cvx.results.solution import Solution
 from kelly_cvx.results.strategy import Strategy
-from kelly_cvx.testing.candidate import ROUNDING, Candidate
+from kelly_cvx.testing.candidate import ALL_STAKED, Candidate
 from kelly_cvx.testing.comparison import Comparison
 from kelly_cvx.testing.diagnosis import Evidence, as_process, malformed
 from kelly_cvx.testing.faults import CAUSES
@@ -133,7 +133,7 @@ def check(
     counted = np.hstack(
         [layer[:, cells.any(axis=0)] for layer, cells in zip(given, comparison.counted)]
     )
-    faults = malformed(counted, market.offer.kind.spent(counted), max(tol, ROUNDING))
+    faults = malformed(counted, market.offer.kind.spent(counted), max(tol, ALL_STAKED))
     error, where = comparison.largest_error(given if faults and comparison.as_laws else None)
     if faults:
         error = math.inf if "overflow" in faults else error

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.stats import betabinom, binom
 
 import kelly_cvx as kc
 from tests.support import close, weather
@@ -87,3 +88,26 @@ def test_the_risk_is_shared_among_the_intervals():
     first, _ = kc.estimate(die, [lambda x: x == 0, lambda x: x == 1], xs=xs, confidence=0.9)
     (alone,) = kc.estimate(die, lambda x: x == 0, xs=xs, confidence=0.95)
     close([first.lower, first.upper], [alone.lower, alone.upper])
+
+
+def test_no_transition_runs_from_one_sequence_into_the_next():
+    moves = kc.estimate_dynamics(
+        1, 2, xs=[[0, 0]] * 2, ys=[[0, 0], [1, 1]], given="y", pseudocount=0
+    )
+    close(moves.array, np.eye(2))
+
+
+def test_previous_is_the_state_of_each_first_round():
+    market = kc.Market(2, odds=2, previous=0)
+    after_0, after_1 = kc.estimate(market, lambda x: x, xs=[[1]] * 50, previous=1)
+    assert after_0.lower[0] == 0
+    assert after_1.lower[0] > 0.8
+
+
+def test_the_ends_of_an_interval_are_where_the_mixture_reaches_one_over_the_risk():
+    (known,) = kc.estimate(kc.Market(2, odds=2), lambda x: x, xs=[1] * 70 + [0] * 30)
+    for p in (known.lower[0], known.upper[0]):
+        mixed = 0.9 * betabinom.pmf(70, 100, 10 * p, 10 - 10 * p) + 0.1 * betabinom.pmf(
+            70, 100, 0.5, 0.5
+        )
+        close(mixed / binom.pmf(70, 100, p), 20, 1e-6)

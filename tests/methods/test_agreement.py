@@ -109,20 +109,3 @@ def test_scs():
     assert solution.stats.solver == "SCS"
     close(solution.stats.conic_growth, solution.growth, 1e-4)
     assert bet_distance(solution, kc.solve(forecast())) <= 1e-10
-
-
-def test_algorithm_1_reaches_the_same_answer_and_leaves_a_trace():
-    slow, exact = kc.solve(forecast(), "gradient"), kc.solve(forecast(), "primal")
-    close(slow.growth, exact.growth, 1e-9)
-    assert bet_distance(exact, slow) <= 1e-5
-    values = [step.value for step in slow.stats.trace]
-    assert len(values) > 10
-    assert np.diff(values).min() > -1e-14
-    with pytest.raises(kc.ConvergenceError, match="max_steps"):
-        kc.solve(forecast(), "gradient", max_steps=3)
-
-
-def test_algorithm_1_takes_the_papers_step():
-    problem = kc.catalog.get("die").problem
-    trace = kc.solve(problem, "gradient", learning_rate=lambda t: 0.3 / (1 + t / 50)).stats.trace
-    close(trace[1].theta, [0 - 0.3 * (3.5 - 4.5)])

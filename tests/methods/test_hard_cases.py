@@ -6,7 +6,16 @@ import numpy as np
 import pytest
 
 import kelly_cvx as kc
-from tests.support import EXACT, METHODS, close, forecast, matching, process, seeds, weather
+from tests.support import (
+    EXACT,
+    METHODS,
+    close,
+    forecast,
+    matching,
+    process,
+    seeds,
+    weather,
+)
 
 DIE = kc.Market(range(1, 7), odds=6)
 
@@ -117,28 +126,6 @@ def test_a_raw_linear_constraint_on_one_rare_history(method):
 
 
 @pytest.mark.parametrize("method", EXACT)
-@pytest.mark.parametrize("odds", [6, 5.7])
-@pytest.mark.parametrize("angle", 10.0 ** -np.arange(3, 11))
-def test_nearly_collinear_constraints_are_solved_or_refused(method, angle, odds):
-    faces, law = np.arange(1.0, 7), [0.3, 0.05, 0.05, 0.1, 0.1, 0.4]
-    die = kc.Market(6, odds=odds)
-
-    def stakes(second):
-        problem = kc.Problem(die, [die.mean(f) == f @ law for f in (faces, second)])
-        return kc.solve(problem, method).bet().stakes
-
-    try:
-        answer = stakes(faces + angle * (faces - 3.5) ** 2)
-    except kc.ConvergenceError as error:
-        answer = str(error)
-    if isinstance(answer, str):
-        assert angle < 1e-5
-        assert "collinear" in answer
-    else:
-        close(answer, stakes(faces**2), 1e-8)
-
-
-@pytest.mark.parametrize("method", EXACT)
 def test_redundant_targets_may_disagree_by_rounding(method):
     law = np.round(np.random.default_rng(0).dirichlet(np.ones(6)), 12)
     close(
@@ -218,56 +205,3 @@ def test_cash_too_small_to_store_still_covers_an_unbacked_outcome(method):
 def test_a_probability_that_rounds_past_one_is_one():
     high = DIE.prob(lambda x: x == 6, given=lambda x: x > 0)
     assert kc.solve(kc.Problem(DIE, high >= 1 + 2.3e-16)).bet()[6] == 1
-
-
-@pytest.mark.parametrize("assets", [800, 1500])
-def test_many_assets_that_differ_only_in_price(assets):
-    odds = np.linspace(1.5, 2, assets)
-    bet = kc.kelly([0.6, 0.4], payoffs=kc.table([odds, 0 * odds], "x asset"))
-    close(bet.stakes, 0.2 * (odds == 2))
-
-
-def shares_of(odds):
-    market = kc.Market(3, odds=odds)
-    return market, market.mean(kc.table(np.eye(3), "x k"))
-
-
-@pytest.mark.parametrize("method", EXACT)
-@pytest.mark.parametrize("odds", [3, 2.99, 2.8, 2])
-def test_shares_typed_to_ten_digits(odds, method):
-    market, shares = shares_of(odds)
-    typed = [0.6666666667, 0.1666666667, 0.1666666667]
-    for known in (shares == typed, shares >= typed):
-        solution = kc.solve(kc.Problem(market, known), method)
-        close(solution.bet().payouts, kc.kelly([4 / 6, 1 / 6, 1 / 6], odds).payouts, 1e-8)
-    with pytest.raises(kc.InfeasibleError):
-        kc.solve(kc.Problem(market, shares == [0.666666667, 0.166666667, 0.166666667]), method)
-
-
-@pytest.mark.parametrize("method", EXACT)
-@pytest.mark.parametrize("odds", [3, 2.8])
-@pytest.mark.parametrize("overlap", [0.099 - 0.07 * math.sqrt(2), 1e-2, 1e-7])
-def test_two_balls_that_overlap(overlap, odds, method):
-    market, shares = shares_of(odds)
-    first = shares.within([0.5, 0.3, 0.2], 0.05)
-
-    def solve(overlap):
-        second = shares.within([0.57, 0.23, 0.2], 0.07 * math.sqrt(2) - 0.05 + overlap)
-        return kc.solve(kc.Problem(market, [first, second]), method)
-
-    solution = solve(overlap)
-    assert np.linalg.norm(solution.adversary.probabilities() - [0.5, 0.3, 0.2]) <= 0.05 + 1e-9
-    close(kc.growth(market, solution.adversary, solution), solution.growth, 1e-9)
-    assert solution.stats.iterations < 100
-    with pytest.raises(kc.InfeasibleError):
-        solve(-overlap)
-
-
-def test_a_small_problem_fails_in_few_steps(monkeypatch):
-    steps = []
-    monkeypatch.setattr("kelly_cvx.progress.Progress.advance", lambda *_, **__: steps.append(1))
-    market, shares = shares_of(2.8)
-    touching = [shares.within([0.5 + d, 0.3 - d, 0.2], 0.05 * math.sqrt(2)) for d in (0, 0.1)]
-    with pytest.raises(kc.ConvergenceError):
-        kc.solve(kc.Problem(market, touching))
-    assert len(steps) < 400

@@ -6,7 +6,7 @@ import pytest
 
 import kelly_cvx as kc
 from kelly_cvx.primal import conic
-from tests.support import EXACT, bet_distance, close, forecast, matching, seeds, weather
+from tests.support import bet_distance, close, forecast
 
 
 def test_the_program_solves_by_itself_and_its_tables_are_causal():
@@ -64,52 +64,9 @@ def test_slack_extras_keep_the_polish_and_bad_ones_are_errors():
 
 def test_a_failed_conic_solve_is_rescued_and_says_so(monkeypatch):
     monkeypatch.setattr(
-        conic, "run", lambda *a, **k: conic.Outcome("CLARABEL", "solver_error", None)
+        conic, "run", lambda *a, **k: conic.SolverReport("CLARABEL", "solver_error", None)
     )
     solution = kc.solve(forecast(), "primal")
     assert solution.stats.rescued
     assert solution.stats.conic_growth is None
     assert bet_distance(solution, kc.solve(forecast())) <= 1e-10
-
-
-@pytest.mark.parametrize("method", ["primal", "occupancy"])
-def test_odds_are_a_diagonal_payoff_matrix(method):
-    odds = np.array([[1.3, 3.7], [3.1, 1.35]])
-    matrix = kc.table(odds[:, :, None] * np.eye(2), "x_prev x asset")
-    by_odds = kc.solve(forecast(odds=kc.table(odds, "x_prev x")), "dual")
-    close(kc.solve(forecast(odds=None, payoffs=matrix), method).growth, by_odds.growth, 1e-9)
-
-
-@pytest.mark.parametrize("seed", seeds(6, 100))
-def test_random_payoff_matrices(seed):
-    rng = np.random.default_rng(seed)
-    payoffs = rng.lognormal(0, 0.5, (3, 4, rng.integers(1, 6))) * (
-        rng.random((3, 4, 1)) < 0.8 + seed % 2
-    )
-    dynamics = kc.table(rng.dirichlet(np.ones(3), 4), "x y_next")
-    market = weather(
-        2,
-        outcomes=4,
-        previous=None,
-        odds=None,
-        payoffs=kc.table(payoffs, "y x asset"),
-        dynamics=dynamics,
-        cash=seed % 4 != 1,
-    )
-    statistic = market.mean(kc.table(rng.normal(size=(3, 4, 4)), "y x k"))
-    centre = kc.expected(statistic, kc.table(rng.dirichlet(np.ones(4), 3), "y x"))
-    problem = kc.Problem(market, statistic.between(centre - 0.02, centre + 0.02))
-    solutions = [kc.solve(problem, method) for method in EXACT[:2]]
-    for solution in solutions:
-        close(solution.growth, solutions[0].stats.conic_growth, 1e-6)
-        close(kc.worst_case(problem, solution.strategy).growth, solutions[0].growth, 1e-8)
-
-
-@pytest.mark.parametrize("seed", seeds(2, 30))
-def test_payoffs_over_many_rounds_with_near_ties_at_every_scale(seed):
-    rng = np.random.default_rng(seed)
-    payoffs = kc.table(rng.choice([0, 0, 0.5, 1, 1.9, 3], (3, 4, 1)), "y x asset")
-    moves = kc.table(rng.dirichlet(np.ones(3), (3, 4)), "y x y_next")
-    market = kc.Market(4, 3, 30, payoffs=payoffs, dynamics=moves, initial=1 / 3)
-    solution = kc.solve(matching(market, kc.table(np.eye(4), "x k"), seed))
-    close(solution.growth, solution.stats.conic_growth, 1e-5)

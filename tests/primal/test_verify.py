@@ -81,7 +81,7 @@ def test_prices_that_may_be_one_percent_too_high_are_caught(form, solver, monkey
 
 
 def test_a_program_without_a_minimum_is_caught(monkeypatch):
-    monkeypatch.setattr(conic, "run", lambda *_: conic.Outcome("CLARABEL", "unbounded", None))
+    monkeypatch.setattr(conic, "run", lambda *_: conic.SolverReport("CLARABEL", "unbounded", None))
     with pytest.raises(kc.ConvergenceError, match="reached -inf"):
         kc.solve(forecast(), "primal")
 

@@ -1,15 +1,12 @@
-"""Long and infinite horizons, sparse dynamics and many constraints."""
+"""Long and infinite horizons, and sparse dynamics."""
 
 import math
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from scipy import sparse
 
 import kelly_cvx as kc
-from kelly_cvx import progress
-from tests.support import close, forecast, matching, process, seeds, weather
+from tests.support import close, forecast, laid_out, matching, process, ring, seeds, weather
 
 
 def decision_problem(horizon, seed=0, **options):
@@ -65,8 +62,8 @@ def test_a_statistic_of_the_last_round_folds_too():
     close(bets(10**9), bets(60), 1e-8)
 
 
-def two_rooms(horizon, moves, **options):
-    market = kc.Market(2, 2, horizon, 2, kc.table(moves, "y y_next"), [1, 0], **options)
+def two_rooms(horizon, moves, initial=(1, 0)):
+    market = kc.Market(2, 2, horizon, 2, kc.table(moves, "y y_next"), initial)
     return kc.Problem(market, market.mean(lambda x, y: x * (1 + y)) == 0.9)
 
 
@@ -131,46 +128,6 @@ def test_what_has_no_meaning_at_an_infinite_horizon_is_refused():
             call()
 
 
-def ring(states, horizon, **options):
-    """Give a walk on a ring that can aim left or right, slips, and sometimes jumps."""
-    rows = np.repeat(np.arange(2 * states), 3)
-    moves = np.tile([-1, 1, 37, 1, -1, 53], states)
-    chances = np.tile([0.7, 0.2, 0.1], 2 * states)
-    transitions = sparse.csr_array((chances, (rows, (rows // 2 + moves) % states)))
-    return kc.Market.from_mdp(transitions, np.full(states, 1 / states), horizon, **options)
-
-
-@pytest.mark.parametrize("kind", ["equal", "between", "ball"])
-@pytest.mark.parametrize("sketched", [0, 150])
-def test_many_constraints_without_a_hessian(kind, sketched, monkeypatch):
-    market = ring(150, 6)
-    visits = market.mean(kc.table(sparse.eye_array(150), "y k"))
-    centre = matching(market, kc.table(sparse.eye_array(150), "y k")).constraints[0].lower
-    known = {
-        "equal": visits == centre,
-        "between": visits.between(0.98 * centre, 1.02 * centre),
-        "ball": visits.within(centre, 1e-3),
-    }
-    problem = kc.Problem(market, known[kind])
-    monkeypatch.setattr("kelly_cvx.ascent.cost._CHEAP_HESSIAN", math.inf)
-    dense = kc.solve(problem)
-    monkeypatch.setattr("kelly_cvx.ascent.cost._DENSE_WORK", 0)
-    monkeypatch.setattr("kelly_cvx.dual.passes.Passes.curvature", None)
-    monkeypatch.setattr("kelly_cvx.dual.passes._SKETCH_ROWS", sketched)
-    limited = kc.solve(problem)
-    close(limited.growth, dense.growth, 1e-9)
-    close(limited.strategy.to_frame(), dense.strategy.to_frame(), 1e-6)
-
-
-@pytest.mark.parametrize("excess", [1e-7, 1e-2])
-def test_many_infeasible_constraints(excess):
-    market = ring(400, 6)
-    problem = matching(market, kc.table(sparse.eye_array(400), "y k"))
-    targets = problem.constraints[0].lower + excess * np.eye(400)[3]
-    with pytest.raises(kc.InfeasibleError):
-        kc.solve(kc.Problem(market, problem.constraints[0].statistic == targets))
-
-
 @pytest.mark.parametrize("states", [500, 2500])
 def test_large_sparse_infinite_horizons(states):
     features = kc.table(np.random.default_rng(0).normal(size=(states, 2)), "y k")
@@ -178,22 +135,6 @@ def test_large_sparse_infinite_horizons(states):
         kc.solve(matching(ring(states, h, discount=0.6), features)) for h in (70, math.inf)
     )
     close(endless.growth, finite.growth, 1e-9)
-
-
-@pytest.mark.parametrize("watched", [True, False])
-def test_progress_shows_only_at_a_terminal(watched, monkeypatch, capsys):
-    monkeypatch.setattr(progress, "DELAY", 0)
-    monkeypatch.setattr("sys.stderr.isatty", lambda: watched)
-    kc.solve(forecast())
-    assert ("solve" in capsys.readouterr().err) == watched
-
-
-def test_a_standard_error_that_can_only_be_written_to(monkeypatch):
-    written = []
-    monkeypatch.setattr(progress, "DELAY", 0)
-    monkeypatch.setattr("sys.stderr", SimpleNamespace(write=written.append))
-    assert kc.solve(forecast()).growth > 0
-    assert not written
 
 
 def test_terminal_states_of_a_large_sparse_process():
@@ -237,3 +178,19 @@ def test_the_long_run_worst_case_of_half_kelly(odds):
         return kc.worst_case(forecast(horizon, odds=odds), half).growth_rate
 
     close(rate(math.inf), rate(600), 2e-3)
+
+
+@pytest.mark.parametrize(
+    ("moves", "initial"),
+    [
+        ([[0, 1], [1, 0]], [0.5, 0.5]),  # at rest from the start, and never forgets where it began
+        ([[1 - 1e-13, 1e-13], [1e-13, 1 - 1e-13]], [0.5, 0.5]),
+        ([[0.6, 0.4], [0.4, 0.6]], [1, 0]),  # has forgotten, to rounding, but is not yet at rest
+    ],
+)
+def test_a_fold_must_both_forget_and_come_to_rest(moves, initial, monkeypatch):
+    monkeypatch.setattr("kelly_cvx.flow.fold._TOO_SLOW", math.inf)
+    fold = laid_out(two_rooms(10**9, moves, initial)).flow
+    assert not fold.settled(fold.implied)
+    fold = laid_out(two_rooms(10**9, np.full((2, 2), 0.5), initial)).flow
+    assert fold.settled(fold.implied)
