@@ -15,9 +15,11 @@ from kelly_cvx.events.odds import decimal_odds, implied_probabilities
 from kelly_cvx.events.policy import Policy, fit
 from kelly_cvx.inputs.table import Table, table
 from kelly_cvx.learn.estimation import estimate, estimate_dynamics
+from kelly_cvx.learn.reward import LearnedReward, learn
 from kelly_cvx.methods.known import best_response, kelly
 from kelly_cvx.methods.lagrangian import DualValue, dual_function
 from kelly_cvx.methods.measures import causal_entropy, directed_information, expected, growth
+from kelly_cvx.methods.plan import Plan, plan
 from kelly_cvx.methods.program import Program, to_cvxpy
 from kelly_cvx.methods.simulation import Simulation, simulate
 from kelly_cvx.methods.solve import solve
@@ -45,8 +47,10 @@ __all__ = [
     "InfeasibleError",
     "KellyError",
     "Law",
+    "LearnedReward",
     "Market",
     "ModelError",
+    "Plan",
     "Policy",
     "Problem",
     "Program",
@@ -74,6 +78,8 @@ __all__ = [
     "growth",
     "implied_probabilities",
     "kelly",
+    "learn",
+    "plan",
     "plot",
     "simulate",
     "solve",

@@ -8,6 +8,7 @@ import numpy as np
 from kelly_cvx.ascent.collinear import Collinearity
 from kelly_cvx.ascent.cost import Cost
 from kelly_cvx.ascent.distance import Distance, Ruler
+from kelly_cvx.ascent.domain import finite_start
 from kelly_cvx.ascent.line_search import LineSearch
 from kelly_cvx.ascent.newton import Newton
 from kelly_cvx.ascent.objective import Evaluation, Objective, Result, Trace, dual_value
@@ -47,7 +48,7 @@ class Climb(Generic[Result]):
         kinked = objective.kinked(instance)
         self.cost = Cost.of(instance, kinked=kinked)
         self.first_smoothing = 1.0 if kinked else 0.0
-        self.origin = self.evaluate(np.zeros(instance.knowledge.size), self.first_smoothing)
+        self.origin = finite_start(instance, partial(self.evaluate, smoothing=self.first_smoothing))
         self.distance = Ruler(instance, self.origin, resolves_rare_rows=self.cost.dense)
         self.recession: Array | None = None
         self._broad_law = self.origin.law

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kelly_cvx.flow.flow import Flow
-from kelly_cvx.flow.layers import Field, each
+from kelly_cvx.flow.layers import Field, each, finite
 from kelly_cvx.flow.sweep import Sweep
 from kelly_cvx.model.instance import Instance
 from kelly_cvx.numerics.arrays import Array
@@ -31,6 +31,8 @@ def evenly(cells: Array) -> Array:
 def greatest(flow: Flow, reward: Field, guess: Field | None = None) -> Sweep:
     """Maximise over all laws. A cell that no law may use has the reward minus infinity."""
     sweep = flow.begin_sweep()
+    if guess is None and sweep.needs_start:
+        guess = each(evenly, finite(reward))
     if guess is not None:
         sweep.start_from(guess, reward)
     for layer in sweep:
@@ -60,4 +62,4 @@ def greatest_along(instance: Instance, direction: Array, resolution: float = 0.0
         V = Q.max(axis=0)
         extreme.law.append(evenly(Q == V))
         extreme.near.append(Q >= V - absolute - relative * np.abs(V))
-    return extreme
+    return extreme._replace(law=extreme.sweep.attaining or extreme.law)

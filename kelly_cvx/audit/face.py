@@ -39,8 +39,8 @@ def narrow(instance: Instance, direction: Array, resolution: float) -> Instance 
     direction = direction / np.abs(direction).max()
     extreme = greatest_along(instance, direction, resolution)
     moments, magnitudes = features.measure(flow, flow.forward(extreme.law))
-    # Where each layer is one round, the moments give H(d) with less rounding.
-    maximum = extreme.sweep.total if flow.repeats else float(direction @ moments)
+    # The moments give H(d) with less rounding, unless the sweep's total is only a bound on it.
+    maximum = extreme.sweep.total if extreme.sweep.bounds else float(direction @ moments)
     target = knowledge.target(direction, moments)
     slack = maximum - direction @ target  # H(d) - σ(d)
     size = np.abs(direction) @ (magnitudes + np.abs(target))
@@ -64,7 +64,7 @@ def narrow(instance: Instance, direction: Array, resolution: float) -> Instance 
     )
     if all(map(np.array_equal, log_p_odds, instance.log_p_odds)):
         return None
-    flow.require_one_class(finite(log_p_odds))
+    flow.require_well_posed(finite(log_p_odds))
     return instance.narrowed(log_p_odds, reached, direction)
 
 

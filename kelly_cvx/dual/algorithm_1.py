@@ -12,18 +12,14 @@ E[Σ f] - θ/λ. This is the proximal gradient method. For an equality it is the
 ``method="gradient"`` runs this. The default climbs the same function faster: see ``ascent/``.
 """
 
-import numpy as np
-
 from kelly_cvx.dual.passes import Passes
 from kelly_cvx.dual.schedule import Monitor, Schedule
 from kelly_cvx.model.instance import Instance
 
 
-def algorithm_1(instance: Instance, schedule: Schedule, monitor: Monitor) -> Passes:
-    """Give the last passes, which hold P_θ: the worst law, and the bets."""
-    # Making the passes computes P_θ by Theorem 5, and then E[Σ f].
-    passes = Passes(instance, theta=np.zeros(instance.knowledge.size))
-    t = 0
+def algorithm_1(instance: Instance, start: Passes, schedule: Schedule, monitor: Monitor) -> Passes:
+    """Step on from θ = 0. The last passes hold P_θ, which is the worst law and the bets."""
+    passes, t = start, 0
     while not monitor.finished(t, passes):
         theta, expected_f = passes.theta, passes.moments
         learning_rate = schedule.learning_rate(t)  # λ_t, in each feature's own units
@@ -33,7 +29,7 @@ def algorithm_1(instance: Instance, schedule: Schedule, monitor: Monitor) -> Pas
         theta = theta - learning_rate * (expected_f - C)
 
         theta[C == C_if_slack] = 0  # exactly, and not just to rounding
-        stepped = Passes(instance, theta)
+        stepped = Passes(instance, theta)  # P_θ by Theorem 5, and then E[Σ f]
         if schedule.overshot(t, passes, stepped):  # never, with a learning rate of the user's
             schedule.halve()
         else:

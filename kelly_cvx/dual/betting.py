@@ -1,8 +1,10 @@
 """The dual as an objective for the optimiser, and its two ways to be maximised."""
 
 from collections.abc import Callable
+from functools import partial
 
 from kelly_cvx.ascent.boundary import on_narrowest_face
+from kelly_cvx.ascent.domain import finite_start
 from kelly_cvx.ascent.objective import Evaluation, Fit, Trace
 from kelly_cvx.dual.algorithm_1 import algorithm_1
 from kelly_cvx.dual.passes import Passes
@@ -49,7 +51,7 @@ def by_gradient(
     def attempt(face: Instance, trace: Trace) -> Fit[Answer]:
         schedule = Schedule(face) if learning_rate is None else GivenSchedule(face, learning_rate)
         monitor = Monitor(face, trace, tol, max_steps)
-        last = algorithm_1(face, schedule, monitor)
+        last = algorithm_1(face, finite_start(face, partial(Passes, face)), schedule, monitor)
         answer = Betting().conclude(face, last.theta, last, last.law)
         steps = len(trace.iterates) - 1
         advice = f"Algorithm 1 took {steps:,} steps: raise max_steps, or use method='dual'"

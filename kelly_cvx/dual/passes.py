@@ -4,7 +4,7 @@ The gradient of E[V_0] is the moments E[Σ f]. Its Hessian is Σ_t E[A Aᵀ] wit
 less than the covariance of Σ f, which also holds the noise of the signals.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -51,6 +51,11 @@ class Passes:
         self.mass = flow.forward(self.law)
         self.moments, self.magnitudes = instance.features.measure(flow, self.mass)
 
+    @property
+    def settled(self) -> bool:
+        """Whether the layers stand exactly for all the rounds, in both the values and the mass."""
+        return self.sweep.settled and self.instance.flow.settled(self.law)
+
     def bets(self) -> list[Bets]:
         """Give the best bets at these multipliers, if there was no smoothing."""
         flow, book = self.instance.flow, self.instance.book
@@ -59,11 +64,15 @@ class Passes:
             for t, reply in enumerate(self.replies)
         ]
 
+    def advantages(self, directions: Array) -> Iterator[tuple[int, Array]]:
+        """Yield each layer's ∇Q - ∇V along the columns of ``directions``."""
+        flow = self.instance.flow
+        return flow.advantages(self.law, self.instance.features.reward(flow, directions))
+
     def curvature(self, directions: Array) -> Array:
         """Give the Hessian of E[V_0] along the columns of ``directions``."""
         flow, hessian = self.instance.flow, np.zeros((directions.shape[1],) * 2)
-        rewards = self.instance.features.reward(flow, directions)
-        for t, advantage in flow.advantages(self.law, rewards):
+        for t, advantage in self.advantages(directions):
             hessian += self.replies[t].curvature(flow.weights[t] * self.mass.nodes[t], advantage)
         return hessian
 

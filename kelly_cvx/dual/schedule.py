@@ -1,5 +1,6 @@
 """What Algorithm 1 leaves open: its learning rate, and when to stop."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -33,7 +34,8 @@ class Schedule:
     def overshot(self, t: int, before: Passes, after: Passes) -> bool:
         """Tell whether a step was too long, for the curvature along it, to be sure of a gain."""
         move = after.theta - before.theta
-        return bool(move @ (after.moments - before.moments) > move @ (move / self.learning_rate(t)))
+        curvature = move @ (after.moments - before.moments)
+        return math.isinf(after.total) or bool(curvature > move @ (move / self.learning_rate(t)))
 
     def halve(self) -> None:
         """Halve every later rate."""

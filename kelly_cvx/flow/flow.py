@@ -7,7 +7,7 @@ Markov states, on whole histories and on very long horizons alike.
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -53,6 +53,9 @@ class Flow(ABC):
     """Whether some layer stands for many rounds."""
     exact = True
     """Whether the layers stand for their rounds under every law. See ``settled``."""
+
+    survival = 1.0
+    """Multiplies the chain in a linear solve, to keep it regular. Results are checked exactly."""
 
     def __init__(self, process: Process) -> None:
         self.process = process
@@ -111,9 +114,28 @@ class Flow(ABC):
         """Tell whether the layers stand exactly for their rounds, under a law."""
         return True
 
-    def require_one_class(self, usable: Field) -> None:
+    def stands_for(self, marked: Field) -> bool:
+        """Tell whether what a backward recursion marked holds in all the rounds of each layer."""
+        return True
+
+    def require_well_posed(self, usable: Field) -> None:
         """Refuse usable cells on which the flow has no single meaning. Finite ones always do."""
         return
+
+    def everywhere(self) -> "Flow":
+        """Give a flow whose values are exact in the nodes that cannot be reached, too."""
+        return self
+
+    def unbounded_gain(self, solve: Callable[[Array], Array], change: Array, step: Array) -> float:
+        """Give what a law earns each round for ever, if Newton's step in V shows that it does.
+
+        Only an episode can. ``solve`` is the law's own solve, which gave ``step`` for ``change``.
+        """
+        return 0.0
+
+    def sampled(self, layer: int) -> Transition:
+        """Give the transition that a simulation draws from."""
+        return self.transitions[layer]
 
     def _within(self, layer: int, entered: Array, usable: Array) -> Array:
         """Mark the nodes that are reached in any round of a layer, from those entered."""
@@ -189,6 +211,22 @@ class Flow(ABC):
     def reachable(self) -> Field:
         """Whether some law reaches each node."""
         return self.reach(finite(self.log_p_odds))
+
+    def doomed(self, usable: Field) -> tuple[Field, Field]:
+        """Mark the nodes from which no law can keep to usable cells, and the cells that lead there.
+
+        Give the nodes, and the usable cells that remain.
+        """
+        doomed: Field = [np.zeros(size, dtype=bool) for size in self.sizes]
+        safe = list(usable)
+        while True:
+            first = doomed[0]
+            for layer in reversed(range(len(self))):
+                risk = self.expect_next(layer, doomed[(layer + 1) % len(self)].astype(float))
+                safe[layer] = usable[layer] & (risk == 0)
+                doomed[layer] = np.asarray(~safe[layer].any(axis=0))
+            if len(self.transitions) < len(self) or _same(doomed[0], first):  # only a loop repeats
+                return doomed, safe
 
     def restricted(self, reached: Field) -> Self:
         """Give this flow for laws that reach only some nodes, which alone need then settle."""

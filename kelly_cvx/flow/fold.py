@@ -8,6 +8,7 @@ end: the mass is then at rest, and each round adds one constant to V.
 import numpy as np
 
 from kelly_cvx.flow.chain import Chain
+from kelly_cvx.flow.flow import Flow
 from kelly_cvx.flow.layers import Field
 from kelly_cvx.flow.process import Process, rounds_weight
 from kelly_cvx.flow.sweep import Sweep
@@ -46,6 +47,12 @@ class Fold(Chain):
     def begin_sweep(self) -> Sweep:
         return _FoldedSweep(self)
 
+    def everywhere(self) -> Flow:
+        return self.restricted([np.ones(self.sizes[0], dtype=bool)] * len(self))
+
+    def stands_for(self, marked: Field) -> bool:
+        return bool((marked[self.middle] == marked[self.middle + 1]).all())
+
     def _within(self, layer: int, entered: Array, usable: Array) -> Array:
         return self.transitions[0].closure(entered, usable) if layer == self.middle else entered
 
@@ -69,6 +76,8 @@ class Fold(Chain):
 
 class _FoldedSweep(Sweep):
     """Charges each folded round the greatest step of V, which keeps the total an upper bound."""
+
+    bounds = True
 
     def __init__(self, fold: Fold) -> None:
         super().__init__(fold.initial, fold.discount, fold.reachable)

@@ -122,8 +122,12 @@ class Layouts:
                 self._built[depends] = Fold(process, previous, depends.depth)
             elif depends.timed:
                 self._built[depends] = Chain(process, previous, int(process.horizon))
+            elif process.episodic:
+                from kelly_cvx.flow.episodes import Episodes  # loads SciPy's solvers
+
+                self._built[depends] = Episodes(process)
             else:
-                from kelly_cvx.flow.loop import Loop  # SciPy's solvers take a while to import
+                from kelly_cvx.flow.loop import Loop  # loads SciPy's solvers
 
                 self._built[depends] = Loop(process, previous)
         return self._built[depends]

@@ -23,9 +23,9 @@ from kelly_cvx.numerics.arrays import Array
 from kelly_cvx.numerics.linear import solver
 from kelly_cvx.numerics.matrices import Sparse
 
-# Keeps the solve regular when a deterministic law splits the chain. Results are checked exactly.
-_ALMOST_ONE = 1 - 1e-14
-_MAX_ITERATIONS = 200
+ALMOST_ONE = 1 - 1e-14
+"""The survival of a flow without a discount, in which a law can trap the mass for ever."""
+MAX_ITERATIONS = 200
 _ROUNDING = 2e-15  # a relative change in V that is rounding
 _NEAR = 1e-11  # below this, a change that has stopped halving is rounding too
 
@@ -40,7 +40,7 @@ class Loop(Chain):
         self.depends = Dependence(previous=previous)
         self.weights = [process.weight]
         self.transitions = self._transitions(1)
-        self.require_one_class(finite(self.log_p_odds))
+        self.require_well_posed(finite(self.log_p_odds))
 
     def layer_of(self, t: int) -> int:
         return 0
@@ -69,7 +69,7 @@ class Loop(Chain):
         Q = self.Q(0, rewards, self.evaluate(law[0], mean_over_x(law[0], rewards[0])))
         yield 0, Q - mean_over_x(law[0], Q)
 
-    def require_one_class(self, usable: Field) -> None:
+    def require_well_posed(self, usable: Field) -> None:
         """Refuse a long-run rate unless the reachable nodes have one maximal end component."""
         if not self.process.long_run:
             return
@@ -105,14 +105,25 @@ class Loop(Chain):
             return identity - self.discount * transition.under(law)
         # Values are fixed only up to a constant: one column takes up the gain instead.
         gain = sparse.csr_array(np.ones((nodes, 1))) @ sparse.csr_array(self._anchor[None])
-        moved: Sparse = _ALMOST_ONE * transition.under(law * self.reachable[0]) - gain
+        moved: Sparse = ALMOST_ONE * transition.under(law * self.reachable[0]) - gain
         return identity - moved
+
+
+def earned_under(law: Array, reward: Array) -> Array:
+    """Give each node's expected reward. A cell without mass may have minus infinity."""
+    return np.asarray((law * np.where(law > 0, reward, 0)).sum(axis=0))
+
+
+def at_fixed_point(change: float, change_before: float) -> bool:
+    """Tell whether the relative change in V is down to rounding."""
+    return change <= _ROUNDING or _NEAR > change > change_before / 2
 
 
 class _PolicyIteration(Sweep):
     """Visits the one layer until V is a fixed point, solving for each law's own V in between."""
 
     iterates = True
+    bounds = True
 
     def __init__(self, loop: Loop) -> None:
         super().__init__(loop.initial, loop.discount, loop.reachable)
@@ -120,18 +131,17 @@ class _PolicyIteration(Sweep):
         self._guess = self._change = self._law = np.zeros(loop.sizes[0])
 
     def start_from(self, law: Field, reward: Field) -> None:
-        earned = (law[0] * np.where(law[0] > 0, reward[0], 0)).sum(axis=0)
-        self._guess = self._loop.evaluate(law[0], earned)
+        self._guess = self._loop.evaluate(law[0], earned_under(law[0], reward[0]))
 
     def __iter__(self) -> Iterator[int]:
         reached, V, drift_before = self._reachable[0], self._guess, np.inf
-        for _ in range(_MAX_ITERATIONS):
+        for _ in range(MAX_ITERATIONS):
             V = self.values[0] = V - V[reached].max()
             yield 0
             watched = self._change[reached] if self._loop.process.long_run else self._change
             self.drift = float(np.ptp(watched))
             size = 1 + np.abs((V + self._change)[reached]).max()
-            if self.drift <= _ROUNDING * size or _NEAR * size > self.drift > drift_before / 2:
+            if at_fixed_point(self.drift / size, drift_before / size):
                 return
             V = V + self._loop.evaluate(self._law, self._change - watched.max())
             drift_before = self.drift

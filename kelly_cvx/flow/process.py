@@ -25,6 +25,8 @@ class Process:
     dynamics: Values | Branches
     """The law of the next signal, or the whole tree if the market reads the history."""
     depends: Dependence
+    terminal: Array | None = None
+    """Marks the signals that are terminal states, if there are any."""
 
     @property
     def markov_dynamics(self) -> Values:
@@ -38,14 +40,24 @@ class Process:
         return self.axes.horizon
 
     @property
-    def long_run(self) -> bool:
-        """Whether the horizon is infinite and undiscounted, so that totals are rates."""
+    def endless(self) -> bool:
+        """Whether the horizon is infinite and undiscounted."""
         return math.isinf(self.horizon) and self.discount == 1
+
+    @property
+    def long_run(self) -> bool:
+        """Whether nothing ends the rounds, so that totals are rates."""
+        return self.endless and self.terminal is None
+
+    @property
+    def episodic(self) -> bool:
+        """Whether only a terminal state ends the rounds."""
+        return self.endless and self.terminal is not None
 
     @cached_property
     def weight(self) -> float:
-        """What "per round" divides by. A long-run rate is per round already."""
-        return 1.0 if self.long_run else rounds_weight(self.discount, self.horizon)
+        """What "per round" divides by. A long-run rate and an episode count as one."""
+        return 1.0 if self.endless else rounds_weight(self.discount, self.horizon)
 
     def weight_of(self, at: int | None) -> float:
         """Give the weight of one round, or of them all."""

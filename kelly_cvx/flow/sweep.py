@@ -19,6 +19,10 @@ class Sweep:
 
     iterates = False
     """Whether ``record`` needs the law that attains V."""
+    needs_start = False
+    """Whether a recursion with a hard maximum must be offered a law to start from."""
+    attaining: Field | None = None
+    """A law that attains V, where not every way of breaking ties does."""
     drift = 0.0
     """How far a layer that stands for many rounds is from adding one constant to V each round."""
     settled = True
@@ -65,6 +69,11 @@ class Sweep:
     def total(self) -> float:
         """E[V] at the start. Where a layer stands for many rounds, an upper bound on it."""
         return float(self._initial @ self.values[0]) + self.offsets[0]
+
+    @property
+    def bounds(self) -> bool:
+        """Whether ``total`` may exceed what any one law attains."""
+        return False
 
     def V(self, layer: int, t: int) -> Array:
         """Give V in round ``t``, which the layer stands for."""

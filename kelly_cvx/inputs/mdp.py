@@ -1,6 +1,6 @@
 """Translate a Markov decision process into the arguments of a market."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,29 +15,52 @@ from kelly_cvx.numerics import sparse
 from kelly_cvx.numerics.arrays import Array
 
 
-def translate(transitions: Any, prior: Any, allowed: Any, terminal: Any) -> dict[str, Any]:
-    """Give the outcomes, signals, odds and dynamics."""
+class TerminalTable(Table):
+    """Dynamics in which some signals are terminal states."""
+
+    terminal: Array
+
+    def __init__(self, array: Any, axes: Sequence[str], terminal: Array) -> None:
+        super().__init__(array, axes)
+        self._set(terminal=terminal)
+
+
+def translate(
+    transitions: Any, prior: Any, allowed: Any, terminal: Any, *, endless: bool
+) -> dict[str, Any]:
+    """Give a market's arguments. ``endless`` marks an undiscounted infinite horizon."""
     matrix, axes, states, actions = _transitions(transitions)
     usable = _by_state_and_action(True if allowed is None else allowed, "allowed", states, actions)
     require((usable == 0) | (usable == 1), usable, "allowed", "it must be true or false")
-    prices = usable / actions
-    if prior is not None:
-        policy = _by_state_and_action(prior, "prior", states, actions)
-        require(policy >= 0, policy, "prior", "a probability is a number of at least 0")
-        sums = policy.sum(axis=1)
-        require(abs(sums - 1) <= SUM_TOLERANCE, sums, "the sum of prior", "it must be one")
-        prices = usable * policy / sums[:, None]
-    if terminal is not None:
-        ends = _terminal(terminal, states)
-        kept = np.argmax(prices[ends] > 0, axis=1)
-        price = prices[ends, kept] if prior is None else np.ones(len(ends))
-        prices[ends] = 0
-        prices[ends, kept] = np.where(price > 0, price, 1 / actions)
-        matrix = _absorbing(matrix, ends, states, actions)
+    ends = np.zeros(0, dtype=int) if terminal is None else _terminal(terminal, states)
+    # Without a prior all actions have one price. Over a fixed number of rounds any price would do.
+    even = 1.0 if endless and len(ends) else 1 / actions
+    p_odds = usable * (even if prior is None else _prior(prior, states, actions))
+    if not len(ends):
+        dynamics = Table(matrix, axes)
+    else:
+        # A terminal state's actions all do the same, so they merge into the first.
+        kept, merged = np.argmax(p_odds[ends] > 0, axis=1), p_odds[ends].sum(axis=1)
+        p_odds[ends] = 0
+        if endless:
+            p_odds[ends, kept] = 1
+        else:
+            p_odds[ends, kept] = (
+                even if prior is None else np.where(merged > 0, np.minimum(merged, 1), 1)
+            )
+        mask = np.isin(np.arange(states), ends)
+        dynamics = TerminalTable(_absorbing(matrix, ends, states, actions), axes, mask)
     with np.errstate(divide="ignore"):
-        odds = Table(1 / prices, "y x")
-    dynamics = Table(matrix, axes)
+        odds = Table(1 / p_odds, "y x")
     return {"outcomes": actions, "signals": states, "odds": odds, "dynamics": dynamics}
+
+
+def _prior(prior: Any, states: int, actions: int) -> Array:
+    policy = _by_state_and_action(prior, "prior", states, actions)
+    require(policy >= 0, policy, "prior", "a probability is a number of at least 0")
+    sums = policy.sum(axis=1)
+    require(abs(sums - 1) <= SUM_TOLERANCE, sums, "the sum of prior", "it must be one")
+    return np.asarray(policy / sums[:, None])
 
 
 def _transitions(transitions: Any) -> tuple[Any, list[str], int, int]:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -217,3 +217,16 @@ class Reader:
         )
         matrix.eliminate_zeros()
         return Values(matrix if last in ("y_next", "k") else dense(matrix), shape, last)
+
+
+def listed(features: Any) -> list[tuple[Any, Any]]:
+    """Read one feature, a list or a mapping of them as (name or None, feature) pairs."""
+    if isinstance(features, Mapping):
+        pairs = list(features.items())
+    else:
+        pairs = [
+            (None, f) for f in (features if isinstance(features, list | tuple) else [features])
+        ]
+    if not pairs:
+        raise ModelError("features is empty")
+    return pairs

@@ -20,7 +20,7 @@ class Role:
 
     def rounds(self, axes: Axes) -> float:
         """Give the length along ``t``. Nothing follows the last round, so dynamics stop short."""
-        return max(axes.horizon - (self.last == "y_next"), 1)
+        return max(axes.horizon - (self.natural == "y_next"), 1)
 
 
 ODDS = Role((*_STATE, "x"), "x")
@@ -28,5 +28,6 @@ PAYOFFS = Role((*_STATE, "x", "asset"), "x", "asset")
 DYNAMICS = Role((*_STATE, "x", "y_next"), "y_next", "y_next", missing=0.0)
 INITIAL = Role(("y",), "y", missing=0.0)
 FEATURE = Role((*_STATE, "x", "k"), "x", "k")
+ON_ARRIVAL = Role((*_STATE, "x", "y_next"), "x", "y_next")
 LAW = Role((*_STATE, "x"), "x", missing=0.0)
 HOLDINGS = Role((*_STATE, "asset"), "asset", "asset", missing=0.0)

@@ -42,6 +42,14 @@ def choice(value: Any, argument: str, options: Any) -> None:
         raise ModelError(f"{argument} is {value!r}: choose from {', '.join(map(repr, options))}")
 
 
+def choices(values: Any, argument: str, options: Any) -> set[str]:
+    """Read one of the named options, or several."""
+    chosen = {values} if isinstance(values, str) else set(values)
+    for value in chosen:
+        choice(value, argument, options)
+    return chosen
+
+
 def instance_of(value: Any, argument: str, kind: type) -> None:
     """Refuse an argument of the wrong class, such as a market given for a problem."""
     if not isinstance(value, kind):

@@ -48,6 +48,8 @@ class Values:
     levels: tuple[Histories, ...] = ()
     components: Labels | None = None
     """The names along ``k``, if it has any."""
+    on_arrival: "Values | None" = None
+    """What these are the expectation of, if that reads ``y_next``: other dynamics give others."""
 
     @classmethod
     def on_levels(

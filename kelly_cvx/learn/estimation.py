@@ -1,7 +1,7 @@
 """Turn observed sequences into constraints, and into dynamics."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from kelly_cvx.errors import ModelError, TooLargeError
 from kelly_cvx.inputs.labelled import floats
 from kelly_cvx.inputs.labels import Labels
+from kelly_cvx.inputs.quantity import listed
 from kelly_cvx.inputs.scalars import fraction, instance_of
 from kelly_cvx.inputs.table import EstimatedTable, Table
 from kelly_cvx.inputs.values import Values
@@ -16,7 +17,7 @@ from kelly_cvx.learn import sequences
 from kelly_cvx.model.constraints import Constraint
 from kelly_cvx.model.expectations import ratio
 from kelly_cvx.model.market import Market
-from kelly_cvx.model.statistics import Comparable, Conditional
+from kelly_cvx.model.statistics import Comparable, Conditional, Statistic
 from kelly_cvx.numerics import sparse
 from kelly_cvx.numerics.arrays import Array, check_entries
 from kelly_cvx.numerics.confidence import any_count
@@ -196,20 +197,16 @@ def _possible(market: Market, shape: tuple[int, ...], counts: Array) -> Array:
     return possible
 
 
+def _pooled(market: Market, feature: Any) -> Statistic:
+    return market.total(feature) if market.compiled.process.episodic else market.mean(feature)
+
+
 def _named(
     market: Market, features: Any, shape: tuple[int, ...]
 ) -> Iterator[tuple[str, Array, Array]]:
     """Yield each feature's name, values and condition, as (outcomes, states, components)."""
-    if isinstance(features, Mapping):
-        given = list(features.items())
-    else:
-        given = [
-            (None, f) for f in (features if isinstance(features, list | tuple) else [features])
-        ]
-    if not given:
-        raise ModelError("features is empty")
-    for key, feature in given:
-        statistic = feature if isinstance(feature, Comparable) else market.mean(feature)
+    for key, feature in listed(features):
+        statistic = feature if isinstance(feature, Comparable) else _pooled(market, feature)
         name = statistic.name if key is None else str(key)
         terms = statistic.terms
         if statistic.owner.identity != market.compiled.identity:

@@ -13,24 +13,32 @@ from kelly_cvx.numerics.arrays import Array, check_entries
 
 
 def rounds(
-    outcomes: Labels, signals: Labels, xs: Any, ys: Any, previous: Any
+    outcomes: Labels, signals: Labels, xs: Any, ys: Any, previous: Any, *, run_on: bool = False
 ) -> dict[str, tuple[Array, int]]:
-    """Give each axis's position in every observed round, -1 where unknown, and its length."""
+    """Give each axis's position in every observed round, -1 where unknown, and its length.
+
+    With ``run_on``, each of ``ys`` may also hold the signal after its last round.
+    """
     ys = _paired(xs, ys)
     x, lengths = _sequences(xs, outcomes, "xs")
     if ys is None and len(signals) > 1:
         raise ModelError("ys is needed: give the signal of each observed round")
     y, others = (np.zeros_like(x), lengths) if ys is None else _sequences(ys, signals, "ys")
-    if lengths != others:
+    final = None
+    if run_on and others == [length + 1 for length in lengths]:
+        last = np.cumsum(others) - 1
+        final, y = y[last][np.array(lengths) > 0], np.delete(y, last)
+    elif lengths != others:
         raise ModelError(
             f"xs and ys must pair up, but their lengths are {lengths!r:.60} and {others!r:.60}"
         )
     ends = np.cumsum([length for length in lengths if length])
     x_prev, y_next = np.roll(x, 1), np.roll(y, -1)
     x_prev[ends % len(x)] = -1 if previous is None else outcomes.index(previous, "previous")
-    y_next[ends - 1] = -1
+    y_next[ends - 1] = -1 if final is None else final
     sizes = len(outcomes), len(signals)
     return {
+        "t": (np.arange(len(x)) - np.repeat(np.cumsum(lengths) - lengths, lengths), max(lengths)),
         "x": (x, sizes[0]),
         "x_prev": (x_prev, sizes[0]),
         "y": (y, sizes[1]),

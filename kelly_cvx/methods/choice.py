@@ -8,7 +8,7 @@ from kelly_cvx.errors import ModelError, TooLargeError
 from kelly_cvx.flow.layouts import MAX_HISTORY_CELLS
 from kelly_cvx.inputs.scalars import choice, whole_number
 from kelly_cvx.model.instance import Instance
-from kelly_cvx.model.problem import Problem, compiled_problem
+from kelly_cvx.model.problem import CompiledProblem
 from kelly_cvx.numerics.matrices import pattern
 
 CONIC = ("primal", "occupancy")
@@ -21,11 +21,10 @@ FIRST_ORDER_TOL = 1e-7
 _LINKS_A_CELL = 40  # the most transitions, on average, that a conic form of the largest size has
 
 
-def select(problem: Problem, method: str, solver: Any = None) -> str:
+def select(problem: CompiledProblem, method: str, solver: Any = None) -> str:
     """Resolve ``"auto"``, and refuse a method that cannot serve the problem."""
-    compiled = compiled_problem(problem)
     choice(method, "method", METHODS)
-    market, history = compiled.market, compiled.depends.history
+    market, history = problem.market, problem.depends.history
     conic, closed_form = "primal" if history else "occupancy", market.offer.kind.closed_form
     if method == "auto":
         method = "dual" if closed_form and solver is None else conic
@@ -47,10 +46,9 @@ def select(problem: Problem, method: str, solver: Any = None) -> str:
     return method
 
 
-def conic_instance(problem: Problem, form: str, max_cells: int | None) -> Instance:
+def conic_instance(problem: CompiledProblem, form: str, max_cells: int | None) -> Instance:
     """Lay a problem out for a conic form, unless it is too large."""
-    compiled = problem.compiled
-    market, depends = compiled.market, compiled.depends
+    market, depends = problem.market, problem.depends
     limit = MAX_CELLS[form] if max_cells is None else whole_number(max_cells, "max_cells")
     advice = "Shorten the horizon"
     if market.offer.kind.closed_form:
@@ -60,7 +58,7 @@ def conic_instance(problem: Problem, form: str, max_cells: int | None) -> Instan
     advice += ", or raise max_cells and expect a long wait"
     if form == "primal":
         market.layouts.require_small_tree(min(limit, MAX_HISTORY_CELLS), advice)
-        return compiled.on(market.layouts.tree)
+        return problem.on(market.layouts.tree)
     cells, dynamics = market.layouts.markov_cells(depends), market.process.markov_dynamics.matrix
     links = cells * pattern(dynamics).sum() / dynamics.shape[0] if market.axes.horizon > 1 else 0
     if cells > limit or links > _LINKS_A_CELL * limit:
@@ -68,7 +66,7 @@ def conic_instance(problem: Problem, form: str, max_cells: int | None) -> Instan
             f"the occupancy program would have {cells:,} cells and {links:,.0f} transitions, and "
             f"the limits are {limit:,} and {_LINKS_A_CELL * limit:,}. {advice}"
         )
-    return compiled.on(market.layouts.exact(depends))
+    return problem.on(market.layouts.exact(depends))
 
 
 def tolerance(tol: Any, default: float) -> float:

@@ -1,5 +1,6 @@
 """Turn a proof of infeasibility into the constraints that conflict."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -24,6 +25,10 @@ _MOST_TRIED = 20  # constraints or components that are each tested by themselves
 _ROUGH_TOL = 1e-6  # only a proof of infeasibility is wanted of these solves
 _INVOLVED = 1e-6  # the least share of a proof that puts a component in the message
 _DINKELBACH_STEPS = 50
+_SAMPLED = (
+    "Targets counted from samples are rarely achievable exactly: widen them with between, or fit "
+    "a reward to the sequences themselves with kc.learn"
+)
 _NAMED = 8  # constraints in one message
 
 
@@ -65,8 +70,7 @@ def _explanation(problem: Problem, proof: SeparationError) -> InfeasibleError:
             parts[suspects[0]] > _INVOLVED * parts[suspects[0]].max()
         ).tolist()
         message = f"no law meets {names[0]}: its components {listing(components)} conflict"
-    advice = "Targets counted from samples are rarely achievable exactly: widen them with between"
-    return InfeasibleError(f"{message}. {advice}", tuple(suspects))
+    return InfeasibleError(f"{message}. {_SAMPLED}", tuple(suspects))
 
 
 def _infeasible(problem: Problem, flow: Flow) -> bool:
@@ -84,12 +88,14 @@ def _out_of_range(problem: Problem, i: int, components: list[int]) -> Infeasible
         least, most = (_extreme(statistic, k, sign) for sign in (-1, 1))
         asked = allowed.lower[k], allowed.upper[k]
         miss = max(asked[0] - most, least - asked[1])
-        if not np.isnan(least + most) and miss > ROUNDING * max(abs(least), abs(most)):
+        if not np.isnan([least, most]).any() and miss > ROUNDING * abs(
+            least if least > asked[1] else most
+        ):
             subject = f"component {k}" if statistic.is_vector else "the statistic"
             return InfeasibleError(
                 f"no law meets constraint {i} ({constraint}): {subject} can only lie in "
                 f"[{least:.12g}, {most:.12g}], and {asked[bool(least > asked[1])]:.12g} is "
-                f"{miss:.3g} outside",
+                f"{miss:.3g} outside" + (f". {_SAMPLED}" if asked[0] == asked[1] else ""),
                 (i,),
                 (least, most),
             )
@@ -116,6 +122,8 @@ def _extreme_on(statistic: Expectation, k: int, sign: int, flow: Flow) -> tuple[
         linear = statistic.excess(bound) if isinstance(statistic, Conditional) else statistic
         instance = CompiledProblem.of(statistic.owner, [Constraint(linear, anything)]).on(flow)
         extreme = greatest_along(instance, sign * np.eye(1, statistic.size, k)[0])
+        if math.isinf(extreme.sweep.total):  # an episode can go round a loop as often as it likes
+            return sign * math.inf, True
         if not (extreme.sweep.settled and flow.settled(extreme.law)):
             return np.nan, False
         found = value_of(statistic, flow, flow.forward(extreme.law))[k]

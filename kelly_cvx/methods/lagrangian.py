@@ -1,10 +1,12 @@
 """The dual function at given multipliers."""
 
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from kelly_cvx.ascent.domain import no_value
 from kelly_cvx.audit.miss import Miss
 from kelly_cvx.display import Printable, Summary, listing
 from kelly_cvx.dual.passes import Passes
@@ -15,7 +17,7 @@ from kelly_cvx.inputs.scalars import require
 from kelly_cvx.methods import report
 from kelly_cvx.methods.choice import CONIC, conic_instance, select
 from kelly_cvx.model.instance import Instance
-from kelly_cvx.model.problem import CompiledProblem, Problem
+from kelly_cvx.model.problem import CompiledProblem, Problem, compiled_problem
 from kelly_cvx.numerics.arrays import Array, read_only
 from kelly_cvx.results.rounds import Rounds, ValueFunction
 from kelly_cvx.results.solution import Stats
@@ -84,14 +86,14 @@ def dual_function(
     >>> at_zero.gradient
     array([1.])
     """
-    method = select(problem, method, solver)
+    method = select(compiled_problem(problem), method, solver)
     compiled = problem.compiled
     multipliers = _scaled(problem, theta)
     bound = compiled.knowledge.support(multipliers)
     if method in CONIC:
         from kelly_cvx.primal.program import ConicProgram  # loads CVXPY, which takes a second
 
-        instance = conic_instance(problem, method, None)
+        instance = conic_instance(compiled, method, None)
         found: Conditions | Passes
         found, outcome = ConicProgram(instance, method).lagrangian(multipliers, solver)
         stats = report.conic_stats(method, outcome, shift=bound)
@@ -99,17 +101,19 @@ def dual_function(
 
         def attempt(flow: Flow) -> tuple[Passes, bool]:
             passes = Passes(compiled.on(flow), multipliers)
-            return passes, passes.sweep.settled and flow.settled(passes.law)
+            return passes, passes.settled
 
         found = compiled.market.layouts.search(compiled.depends, attempt)
         instance, stats = found.instance, Stats("dual")
+    if math.isinf(found.total):
+        raise no_value("at this theta some loop does not")
     values = ValueFunction(instance, multipliers, found.sweep)
     return DualValue(
         bound - found.total,
         read_only(_gradient(compiled, instance, multipliers, found.moments)),
         Strategy(problem.market, CompiledStrategy(compiled.market, instance.flow, found.bets())),
-        Rounds(values, by_outcome=False),
-        Rounds(values, by_outcome=True),
+        Rounds(values, "V"),
+        Rounds(values, "Q"),
         stats,
     )
 

@@ -135,7 +135,7 @@ def carried(law: CompiledLaw, depends: Dependence) -> tuple[Flow, Mass]:
         return (flow, chances), flow.settled(chances)
 
     flow, chances = law.market.layouts.search(depends | law.flow.depends, attempt)
-    flow.require_one_class([chances[0] > 0])
+    flow.require_well_posed([chances[0] > 0])
     return flow, flow.forward(chances)
 
 

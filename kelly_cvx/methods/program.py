@@ -12,7 +12,7 @@ from kelly_cvx.inputs.scalars import choice
 from kelly_cvx.methods import report
 from kelly_cvx.methods.choice import CONIC, FIRST_ORDER_TOL, TOL, conic_instance, select, tolerance
 from kelly_cvx.methods.conflict import explained
-from kelly_cvx.model.problem import Problem
+from kelly_cvx.model.problem import Problem, compiled_problem
 from kelly_cvx.results.solution import Solution
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ class Program(Printable):
         from kelly_cvx.primal.program import ConicProgram  # loads CVXPY, which takes a second
 
         self._problem = problem
-        self._conic = ConicProgram(conic_instance(problem, form, max_cells), form)
+        self._conic = ConicProgram(conic_instance(problem.compiled, form, max_cells), form)
 
     @property
     def problem(self) -> "cp.Problem":
@@ -98,4 +98,4 @@ def to_cvxpy(problem: Problem, form: str = "primal", *, max_cells: int | None = 
     0.143841
     """
     choice(form, "form", CONIC)
-    return Program(problem, select(problem, form), max_cells)
+    return Program(problem, select(compiled_problem(problem), form), max_cells)

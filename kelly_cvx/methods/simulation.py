@@ -102,7 +102,7 @@ def simulate(
             x = (cumulative.take(node, axis=1) <= generator.random(paths)).sum(axis=0)
             signals[t], outcomes[t], earned[t] = signal_of[node], x, paid[layer][x, node]
             if t + 1 < rounds:
-                if (transition := flow.transitions[layer]) is not sampled:
+                if (transition := flow.sampled(layer)) is not sampled:
                     sampled, moves = transition, _Sampler(transition.matrix)
                 node = moves.draw(transition.points[x, node], generator)
             progress.advance()

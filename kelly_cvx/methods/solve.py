@@ -15,7 +15,7 @@ from kelly_cvx.methods.conflict import explained
 from kelly_cvx.methods.folds import on_settled_flow
 from kelly_cvx.methods.program import to_cvxpy
 from kelly_cvx.model.instance import Instance
-from kelly_cvx.model.problem import Problem
+from kelly_cvx.model.problem import Problem, compiled_problem
 from kelly_cvx.numerics.arrays import Array
 from kelly_cvx.results.answer import Answer
 from kelly_cvx.results.solution import Solution, Stats
@@ -71,7 +71,7 @@ def solve(
     >>> round(solution.growth, 6), solution.bet().stakes
     (0.020136, array([0.6, 0.4]))
     """
-    started, method = time.perf_counter(), select(problem, method, solver)
+    started, method = time.perf_counter(), select(compiled_problem(problem), method, solver)
     for name, value, methods in (
         ("max_cells", max_cells, CONIC),
         ("max_steps", max_steps, ("dual", "gradient")),

@@ -27,6 +27,8 @@ class CompiledMarket:
 
     process: Process
     offer: Offer
+    has_dynamics: bool
+    """Whether the law of the next signal was given. A market of one round need not have it."""
     estimated: bool
     """Whether the dynamics were counted from a record."""
     identity: uuid.UUID = field(default_factory=uuid.uuid4)

@@ -14,6 +14,7 @@ from kelly_cvx.inputs.scalars import require, whole_number
 from kelly_cvx.inputs.table import Table
 from kelly_cvx.inputs.values import Values, align
 from kelly_cvx.model.compiled import CompiledMarket
+from kelly_cvx.model.rewards import before_the_end, read_feature
 from kelly_cvx.model.statistics import Conditional, Statistic
 from kelly_cvx.model.terms import Term, component_order, reordered
 from kelly_cvx.numerics.matrices import dense, multiply
@@ -21,21 +22,32 @@ from kelly_cvx.numerics.matrices import dense, multiply
 _LEAST_WEIGHT = 1e-100  # of a round: its statistic is divided by this, and then squared
 
 
-def pooled(market: CompiledMarket, kind: str, feature: Quantity, name: str | None) -> Statistic:
-    """Build ``total`` or ``mean``."""
-    if kind == "total" and market.process.long_run:
+def total(market: CompiledMarket, feature: Quantity, name: str | None) -> Statistic:
+    """Build ``total``."""
+    if market.process.long_run:
         raise ModelError(
             "an undiscounted total over an infinite horizon has no value: use mean, or a discount"
         )
-    term = _term(market, _feature(market, feature, "feature", None), None, kind == "mean")
-    return Statistic(market, _name(name, f"{kind}({_called(feature)})"), (term,))
+    term = _term(market, read_feature(market, feature, "feature"), None, per_round=False)
+    return Statistic(market, _name(name, f"total({name_of(feature)})"), (term,))
+
+
+def mean(market: CompiledMarket, feature: Quantity, name: str | None) -> Statistic:
+    """Build ``mean``."""
+    if market.process.episodic:
+        raise ModelError(
+            "episodes have no fixed number of rounds to take a mean over: use total, as in "
+            "market.total(f) >= c * market.total(1)"
+        )
+    term = _term(market, read_feature(market, feature, "feature"), None)
+    return Statistic(market, _name(name, f"mean({name_of(feature)})"), (term,))
 
 
 def single(market: CompiledMarket, feature: Quantity, at: int, name: str | None) -> Statistic:
     """Build ``expect``."""
     at = _round(market, at)
-    term = _term(market, _feature(market, feature, "feature", at), at)
-    return Statistic(market, _name(name, f"expect({_called(feature)}, at={at})"), (term,))
+    term = _term(market, read_feature(market, feature, "feature", at), at)
+    return Statistic(market, _name(name, f"expect({name_of(feature)}, at={at})"), (term,))
 
 
 def probability(
@@ -43,12 +55,13 @@ def probability(
 ) -> Statistic | Conditional:
     """Build ``prob``."""
     at = None if at is None else _round(market, at)
-    condition = "" if given is None else f" | {_called(given)}"
-    name = _name(name, f"prob({_called(event)}{condition}{'' if at is None else f', at={at}'})")
+    condition = "" if given is None else f" | {name_of(given)}"
+    name = _name(name, f"prob({name_of(event)}{condition}{'' if at is None else f', at={at}'})")
     happens = _event(market, event, "event", at)
-    if given is None:
+    if given is None and not market.process.episodic:
         return Statistic(market, name, (_term(market, happens, at),))
-    holds = _event(market, given, "given", at)
+    # The number of rounds in an episode is uncertain, so any share of them is a ratio.
+    holds = _event(market, True if given is None else given, "given", at)
     if not holds.matrix.sum():
         raise ModelError(
             f"given is false in every case, so {name} has no meaning: check its labels"
@@ -98,12 +111,6 @@ def _term(market: CompiledMarket, values: Values, at: int | None, per_round: boo
     return Term(values, at, np.full(values.width, 1 / weight if per_round else 1.0))
 
 
-def _feature(market: CompiledMarket, quantity: Quantity, argument: str, at: int | None) -> Values:
-    values = market.read(quantity, argument, FEATURE, at)
-    values.require(np.isfinite, market.axes, argument, "it must be a finite number")
-    return values
-
-
 def _event(market: CompiledMarket, quantity: Quantity, argument: str, at: int | None) -> Values:
     if isinstance(quantity, str):
         raise ModelError(
@@ -111,10 +118,10 @@ def _event(market: CompiledMarket, quantity: Quantity, argument: str, at: int | 
         )
     if isinstance(quantity, int) and not isinstance(quantity, bool):
         raise ModelError(f"{argument} is the number {quantity}: write lambda x: x == {quantity}")
-    values = _feature(market, quantity, argument, at)
+    values = market.read(quantity, argument, FEATURE, at)
     rule = "an event is true or false; use mean for other values"
     values.require(lambda v: (v == 0) | (v == 1), market.axes, argument, rule)
-    return values
+    return before_the_end(market, values)
 
 
 def _round(market: CompiledMarket, at: Any) -> int:
@@ -131,7 +138,7 @@ def _name(given: str | None, default: str) -> str:
     return default if given is None else str(given)
 
 
-def _called(quantity: Quantity) -> str:
+def name_of(quantity: Quantity) -> str:
     """Name a quantity: a function by its own name, and the rest by what they depend on."""
     if isinstance(quantity, Table):
         return f"table[{' '.join(quantity.axes)}]"

@@ -39,8 +39,8 @@ class Instance:
         """What "per round" divides by."""
         return self.flow.process.weight
 
-    def narrowed(self, log_p_odds: Field, reached: Field, proof: Array) -> "Instance":
+    def narrowed(self, log_p_odds: Field, reached: Field, *proofs: Array) -> "Instance":
         """Record that fewer cells are usable, and so fewer nodes are reached."""
         flow = self.flow.restricted(reached)
         book = self.offer.on(flow, log_p_odds)
-        return replace(self, flow=flow, book=book, proofs=(*self.proofs, proof))
+        return replace(self, flow=flow, book=book, proofs=(*self.proofs, *proofs))

@@ -1,6 +1,7 @@
 """The market: what is known for sure. The odds, the signals' law and the horizon."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 from kelly_cvx.books.offer import choose
@@ -11,7 +12,8 @@ from kelly_cvx.inputs import mdp
 from kelly_cvx.inputs.axes import Axes, Quantity
 from kelly_cvx.inputs.labels import Labels
 from kelly_cvx.inputs.scalars import fraction, instance_of, whole_number
-from kelly_cvx.inputs.table import EstimatedTable
+from kelly_cvx.inputs.table import EstimatedTable, Table
+from kelly_cvx.inputs.toy_text import ToyText
 from kelly_cvx.model import expectations
 from kelly_cvx.model.compiled import CompiledMarket
 from kelly_cvx.model.reading import read_market
@@ -70,6 +72,8 @@ class Market(Immutable, Printable):
     previous: Any
     discount: float
     cash: bool
+    reward: Table | None = None
+    """The expected reward of the environment that :meth:`from_gymnasium` read."""
     compiled: CompiledMarket
     """For the package's own use."""
 
@@ -109,7 +113,12 @@ class Market(Immutable, Printable):
             1 / len(axes.signals) if dynamics is None else dynamics,
             1.0 if initial is None else initial,
         )
-        compiled = CompiledMarket(process, offer, isinstance(dynamics, EstimatedTable))
+        if isinstance(dynamics, mdp.TerminalTable):
+            process = replace(process, terminal=dynamics.terminal)
+        has_dynamics = dynamics is not None or len(axes.signals) == 1
+        compiled = CompiledMarket(
+            process, offer, has_dynamics, isinstance(dynamics, EstimatedTable)
+        )
         self._set(
             outcomes=labels.names,
             signals=axes.signals.names,
@@ -145,7 +154,8 @@ class Market(Immutable, Printable):
         initial : array_like, shape (S,)
             The law of the first state.
         horizon : int or math.inf
-            The number of actions taken.
+            The number of actions taken. With ``terminal`` and no discount, ``math.inf`` gives
+            episodes, which end on entering a terminal state and earn nothing there.
         discount : float, default 1
             Round ``t`` weighs ``discount**t``.
         prior : array_like, shape (S, A) or (A,), optional
@@ -153,7 +163,8 @@ class Market(Immutable, Printable):
         allowed : array_like of bool, shape (S, A) or (A,), optional
             The actions that may be taken. The prior is not renormalised over them.
         terminal : sequence of int, or array of bool with shape (S,), optional
-            States that absorb. Each keeps only its first allowed action, and still earns rewards.
+            States that absorb. Each one's allowed actions merge into the first. Except in episodes,
+            they still earn rewards. With them, no prior is not the same as a uniform one.
 
         Examples
         --------
@@ -162,13 +173,38 @@ class Market(Immutable, Printable):
         >>> market.signals, market.outcomes, market.cash
         ((0, 1), (0, 1), False)
         """
-        parts = mdp.translate(transitions, prior, allowed, terminal)
+        endless = horizon == math.inf and discount == 1
+        parts = mdp.translate(transitions, prior, allowed, terminal, endless=endless)
         return cls(horizon=horizon, initial=initial, discount=discount, cash=False, **parts)
+
+    @classmethod
+    def from_gymnasium(
+        cls,
+        env: Any,
+        horizon: float,
+        *,
+        discount: float = 1.0,
+        prior: Any = None,
+        allowed: Any = None,
+        initial: Any = None,
+    ) -> "Market":
+        """Build the market of a Gymnasium toy-text environment, from ``env.unwrapped.P``.
+
+        The states that end an episode are terminal, and the market's ``reward`` is the
+        environment's own. A time limit that wraps the environment is not read: give it as the
+        horizon. ``initial`` replaces the environment's own. The rest is as for :meth:`from_mdp`.
+        """
+        read = ToyText.read(env, initial)
+        options = {"prior": prior, "allowed": allowed, "terminal": read.terminal}
+        market = cls.from_mdp(read.transitions, read.initial, horizon, discount=discount, **options)
+        vars(market).update(reward=Table(read.reward, "y x"))
+        return market
 
     def total(self, feature: Quantity, *, name: str | None = None) -> Statistic:
         """Give the expected sum of a feature over the rounds (Definition 1 of the paper).
 
-        A feature may be a vector. ``name`` stands for the statistic in tables and errors.
+        A feature may be a vector, or a number that reads ``y_next``. ``name`` stands for the
+        statistic in tables and errors.
 
         Examples
         --------
@@ -176,11 +212,14 @@ class Market(Immutable, Printable):
         >>> die.total(lambda x: x, name="pips") >= 9
         Constraint: pips >= 9
         """
-        return expectations.pooled(self.compiled, "total", feature, name)
+        return expectations.total(self.compiled, feature, name)
 
     def mean(self, feature: Quantity, *, name: str | None = None) -> Statistic:
-        """Give :meth:`total` per round: divided by the sum of the rounds' weights."""
-        return expectations.pooled(self.compiled, "mean", feature, name)
+        """Give :meth:`total` per round: divided by the sum of the rounds' weights.
+
+        Episodes have no fixed number of rounds, so there it is refused.
+        """
+        return expectations.mean(self.compiled, feature, name)
 
     def expect(self, feature: Quantity, at: int = -1, *, name: str | None = None) -> Statistic:
         """Give the expectation of a feature in round ``at``, undiscounted.

@@ -1,6 +1,7 @@
 """Matrices that may be dense or sparse."""
 
 import math
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -59,9 +60,16 @@ def column_ranges(matrix: Matrix) -> tuple[Array, Array]:
 
 def pattern(matrix: Matrix) -> Sparse:
     """Give a one for each entry that is not zero."""
-    ones: Sparse = sparse.csr_array(matrix).copy()
-    ones.data = (ones.data != 0).astype(float)
-    return ones
+    return sparse.csr_array(mapped(sparse.csr_array(matrix), lambda entries: entries != 0))
+
+
+def mapped(matrix: Matrix, function: Callable[[Array], Array]) -> Matrix:
+    """Apply to each entry a function that keeps zero at zero."""
+    if isinstance(matrix, np.ndarray):
+        return function(matrix).astype(float)
+    return sparse.csr_array(
+        (function(matrix.data).astype(float), matrix.indices, matrix.indptr), matrix.shape
+    )
 
 
 def absolute(matrix: Matrix) -> Matrix:

@@ -74,7 +74,7 @@ def _(
 ) -> list[cp.Constraint]:
     prices = cp.multiply(np.exp(cells.log_p_odds), priced_mass)
     nodes, _, assets = book.matrices.shape
-    # Every outcome is possible in every node, so an asset's payoffs line up with the cells.
-    by_asset = [cells.owner.multiply(paid.ravel()) for paid in book.matrices.transpose(2, 1, 0)]
+    possible = book.log_p_odds > -np.inf
+    by_asset = [cells.owner.multiply(paid[possible]) for paid in book.matrices.transpose(2, 1, 0)]
     worth = times(sparse.vstack(by_asset, format="csr"), prices)
     return [worth <= times(picking(np.tile(np.arange(nodes), assets), nodes), node_mass)]

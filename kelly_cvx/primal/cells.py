@@ -11,7 +11,7 @@ from functools import cached_property
 import cvxpy as cp
 import numpy as np
 
-from kelly_cvx.flow.layers import Field
+from kelly_cvx.flow.layers import Field, finite
 from kelly_cvx.flow.stack import Stack
 from kelly_cvx.flow.tree import Tree
 from kelly_cvx.model.instance import Instance
@@ -29,15 +29,15 @@ class Cells:
         self.instance, self.stack = instance, Stack(flow)
         self.knowledge, self.discount = instance.knowledge, flow.discount
         stack = self.stack
-        reached = stack.join(flow.reachable)
+        reached = stack.join(flow.reach(finite(instance.log_p_odds)))
         self.nodes = np.flatnonzero(reached)
-        self.index = np.flatnonzero((stack.join(flow.log_p_odds) > -np.inf) & reached)
+        self.index = np.flatnonzero((stack.join(instance.log_p_odds) > -np.inf) & reached)
         """Each cell's place among all those of the stack."""
         self.count = len(self.index)
-        self.log_p_odds = self.flat(flow.log_p_odds)
+        self.log_p_odds = self.flat(instance.log_p_odds)
         self.layer = np.searchsorted(stack.starts, stack.node_of[self.index], side="right") - 1
         self.initial = stack.initial[self.nodes]
-        self.book = instance.offer.stacked(stack, flow.log_p_odds).at(self.nodes)
+        self.book = instance.offer.stacked(stack, instance.log_p_odds).at(self.nodes)
         self.owner: Sparse = stack.owner[self.nodes][:, self.index]
         """Sums the cells of each node."""
         self._arrivals: Sparse = stack.ahead[self.index][:, self.nodes].T.tocsr()

@@ -12,6 +12,7 @@ adversary picks the prices, a node's conditions are solved from its payoff matri
 formula that the dual uses.
 """
 
+import math
 from typing import Literal
 
 import numpy as np
@@ -88,13 +89,17 @@ class Conditions:
             imbalance = self._balance(Q, smoothing) - V
             self._lu = self._factor()
             error = np.abs(imbalance).max() / (1 + np.abs(V).max())
-            V = V + self._lu.solve(imbalance)
+            step = self._lu.solve(imbalance)
+            if gain := stack.flow.unbounded_gain(self._lu.solve, imbalance, step):
+                self.drift, V = gain, polish.V
+                break
+            V = V + step
             if error < _ROUNDING or _NEAR > error > error_before / 4 or not polish.ahead.nnz:
                 break
             error_before = error
         polish.V = V
         self.sweep = Sweep.of(stack.flow.initial, stack.split(V))
-        self.total = self.sweep.total
+        self.total = math.inf if self.drift else self.sweep.total
         self.law = stack.split(self._law)
         self._mass = self._lu.solve(stack.initial, trans="T")  # type: ignore[call-overload]  # not in the stubs
         cells = (self._law * self._mass).ravel()
@@ -117,7 +122,9 @@ class Conditions:
     def _factor(self) -> "SuperLU[np.float64]":
         stack, owner = self._polish.stack, self._polish.stack.owner
         mixture = sparse.csr_array((self._law.ravel()[owner.indices], owner.indices, owner.indptr))
-        system = sparse.eye_array(stack.nodes, format="csr") - mixture @ self._polish.ahead
+        system = sparse.eye_array(stack.nodes, format="csr") - stack.flow.survival * (
+            mixture @ self._polish.ahead
+        )
         # A finite horizon is triangular as it stands; no pivoting keeps tiny masses exact.
         order: Literal["NATURAL", "MMD_AT_PLUS_A"] = (
             "MMD_AT_PLUS_A" if stack.flow.repeats else "NATURAL"

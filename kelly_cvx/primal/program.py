@@ -4,6 +4,7 @@ The solver's tables are too rough to stake on, so the bets come from the polish,
 solver's multipliers. ``verify`` then holds the polished tables to the CVXPY program.
 """
 
+import math
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -88,6 +89,8 @@ class ConicProgram:
         said = conic.run(problem, solver)
         polished = Polish(self.cells).evaluate(instance, theta, 0.0)
 
+        if math.isinf(polished.total):
+            return polished, said
         bound = verify.solvers_bound(problem, said, [])
         self._assign(polished.law, affordable(instance, polished.log_prices))
         size = instance.weight + np.abs(theta) @ polished.magnitudes + abs(polished.total)

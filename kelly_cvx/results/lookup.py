@@ -97,6 +97,10 @@ class NodeTable(Immutable, Printable):
         """Mark the nodes at which the vectors mean something."""
         return True
 
+    def _layer_of_each_round(self, rounds: int) -> Array:
+        starts = [self._flow.round_of(layer) for layer in range(len(self._flow))]
+        return np.searchsorted(starts, np.arange(rounds), side="right") - 1
+
     def to_frame(self) -> "pd.DataFrame":
         """Give a DataFrame with a row for each state, or history, that can occur.
 
@@ -119,8 +123,7 @@ class NodeTable(Immutable, Printable):
             for name in ("ys", "xs_prev"):
                 index[name] = [past for level in flow.levels for past in level.tuples(name)]
         else:
-            starts = [flow.round_of(i) for i in range(len(flow))]
-            layers = np.searchsorted(starts, np.arange(rounds), side="right") - 1
+            layers = self._layer_of_each_round(rounds)
             t, node = np.nonzero(np.array(flow.reachable)[layers])
             numbers = np.array([self._numbers(i) for i in range(len(flow))])[layers[t], :, node]
             previous, signal = np.divmod(node, len(axes.signals))

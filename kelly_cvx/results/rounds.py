@@ -4,10 +4,11 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
+from kelly_cvx.flow.flow import Mass
 from kelly_cvx.flow.layers import Field
 from kelly_cvx.flow.process import rounds_weight
 from kelly_cvx.flow.sweep import Sweep
@@ -23,6 +24,9 @@ class ValueFunction:
     instance: Instance
     theta: Array
     sweep: Sweep
+    doomed: Field | None = None
+    """The nodes from which a reward of minus infinity cannot be avoided."""
+    mass: Mass | None = None
 
     @cached_property
     def _reward(self) -> Field:
@@ -44,7 +48,7 @@ class ValueFunction:
 
     def _centring_from(self, layer: int, t: int, after_layer: float) -> float:
         flow = self.instance.flow
-        if flow.process.long_run:  # V is fixed only up to a constant
+        if flow.process.endless:  # an episode has no centring, and a long-run V is only relative
             return 0.0
         end = flow.round_of(layer + 1) if layer + 1 < len(flow) else flow.process.horizon
         within = self._centring[layer] * rounds_weight(flow.discount, end - t)
@@ -52,6 +56,9 @@ class ValueFunction:
 
     def V(self, t: int) -> Array:
         """Give V for each node."""
+        return self._unless_doomed(self.instance.flow.layer_of(t), self._finite_V(t))
+
+    def _finite_V(self, t: int) -> Array:
         layer = self.instance.flow.layer_of(t)
         return self.sweep.V(layer, t) + self._centring_from(
             layer, t, self._centring_ahead[layer + 1]
@@ -61,9 +68,21 @@ class ValueFunction:
         """Give Q for each cell."""
         flow = self.instance.flow
         layer = flow.layer_of(t)
-        V_next = self.V(t + 1) if t + 1 < flow.process.horizon else np.zeros(())
+        V_next = self._finite_V(t + 1) if t + 1 < flow.process.horizon else np.zeros(())
         Q = flow.Q(layer, self._reward, V_next) + self._centring[layer]
-        return np.where(np.isneginf(self.instance.log_p_odds[layer]), -np.inf, Q)
+        return self._unless_doomed(
+            layer, np.where(self.instance.log_p_odds[layer] > -np.inf, Q, -np.inf)
+        )
+
+    def occupancy(self, t: int) -> Array:
+        """Give the probability of each node or, at an infinite horizon, its weighted visits."""
+        assert self.mass is not None
+        flow = self.instance.flow
+        nodes = self.mass.nodes[flow.layer_of(t)]
+        return nodes * flow.weights[0] if math.isinf(flow.process.horizon) else nodes
+
+    def _unless_doomed(self, layer: int, values: Array) -> Array:
+        return values if self.doomed is None else np.where(self.doomed[layer], -np.inf, values)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -76,7 +95,7 @@ class Rounds:
 
     compiled: ValueFunction
     """For the package's own use."""
-    by_outcome: bool
+    name: Literal["V", "Q", "occupancy"]
 
     def __len__(self) -> int:
         horizon = self.compiled.instance.flow.process.horizon
@@ -88,7 +107,7 @@ class Rounds:
             return np.asarray(self)[index]
         flow = self.compiled.instance.flow
         t = whole_number(t, "t", -len(self), flow.process.horizon - 1) % len(self)
-        numbers = self.compiled.Q(t).T if self.by_outcome else self.compiled.V(t)
+        numbers = getattr(self.compiled, self.name)(t).T
         shape, places = flow.node_axes(flow.layer_of(t))
         table = np.full((math.prod(shape), *numbers.shape[1:]), np.nan)
         table[places] = numbers
@@ -102,4 +121,4 @@ class Rounds:
         return np.array(list(self), dtype=dtype)
 
     def __repr__(self) -> str:
-        return f"<{'Q' if self.by_outcome else 'V'} for {len(self):,} round(s); index it by t>"
+        return f"<{self.name} for {len(self):,} round(s); index it by t>"

@@ -80,21 +80,23 @@ class Certified(Printable):
 
     @property
     def growth_rate(self) -> float:
-        """The guaranteed expected log growth per round, in nats."""
+        """The guaranteed expected log growth per round, in nats. An episode counts as one round."""
         return self.certificate.lower / self.problem.market.compiled.process.weight
 
     @property
     def growth(self) -> float:
         """The guaranteed expected log growth over the horizon, in nats.
 
-        At an undiscounted infinite horizon it is infinite, or NaN if the rate is zero.
+        For a long-run rate it is infinite, or NaN if the rate is zero.
         """
         return over_horizon(self.problem.market.compiled.process, self.certificate.lower)
 
     def _facts(self) -> list[tuple[str, Any]]:
         certificate = self.certificate
+        episodic = self.problem.compiled.market.process.episodic
+        rate = "an episode" if episodic else f"({self.growth_rate + 0.0:.6g} a round)"
         return [
-            ("growth", f"{self.growth + 0.0:.6g} nats ({self.growth_rate + 0.0:.6g} a round)"),
+            ("growth", f"{self.growth + 0.0:.6g} nats {rate}"),
             ("certificate", f"gap {certificate.gap:.0e}, residual {certificate.residual:.0e}"),
         ]
 

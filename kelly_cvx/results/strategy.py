@@ -1,5 +1,6 @@
 """A bet for everything that can be known before it."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,7 +18,7 @@ from kelly_cvx.model.compiled import CompiledMarket
 from kelly_cvx.model.instance import Instance
 from kelly_cvx.model.market import Market
 from kelly_cvx.model.problem import CompiledProblem
-from kelly_cvx.numerics.arrays import Array
+from kelly_cvx.numerics.arrays import Array, check_entries
 from kelly_cvx.results.bet import Bet
 from kelly_cvx.results.law import refuse_reached
 from kelly_cvx.results.lookup import NodeTable
@@ -103,6 +104,25 @@ class Strategy(NodeTable):
         share = fraction(factor, "factor", zero=True, one=True)
         bets = each(lambda book, bets: book.scaled(bets, share), self._book, self.compiled.bets)
         return Strategy(self.market, replace(self.compiled, bets=bets, witness=None))
+
+    def to_array(self) -> Array:
+        """Give the stakes in every state, reachable or not, as ``[t, y, x]``.
+
+        There is no ``t`` at an infinite horizon, and ``x_prev`` follows ``t`` if it is read. A
+        state that no allowed law reaches has no guarantee, and one with no outcome has no stake.
+        """
+        flow, bets = self._flow, self.compiled.bets
+        if flow.depends.history:
+            raise ModelError(
+                "this strategy has a bet for each history, and not for each state: use to_frame, "
+                "or solve by method='occupancy' or 'dual'"
+            )
+        by_layer = [np.exp(own.log_stakes) * ~void for own, void in zip(bets, flow.void)]
+        stakes = np.swapaxes(by_layer, 1, 2).reshape(len(flow), *flow.node_axes(0)[0], -1)
+        if math.isinf(horizon := flow.process.horizon):
+            return np.asarray(stakes[0])
+        check_entries(horizon * stakes[0].size, "the stakes of all rounds")
+        return np.asarray(stakes[self._layer_of_each_round(int(horizon))])
 
     @cached_property
     def _book(self) -> list[Book]:

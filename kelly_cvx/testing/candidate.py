@@ -33,7 +33,15 @@ class Candidate:
         self.depends = depends | problem.compiled.depends
 
     def on(self, flow: Flow) -> Field:
-        """Lay the stakes out on a flow."""
+        """Lay the stakes out on a flow. In a terminal state, whatever was given is no choice."""
+        if (terminal := flow.process.terminal) is None:
+            return self._given(flow)
+        return [
+            np.where(terminal[flow.states(layer)[1]], flow.implied[layer], stakes)
+            for layer, stakes in enumerate(self._given(flow))
+        ]
+
+    def _given(self, flow: Flow) -> Field:
         if self._strategy is None:
             return flow.columns(self._values)
         return each(lambda bets: np.exp(bets.log_stakes), self._strategy.compiled.on(flow))
@@ -41,7 +49,10 @@ class Candidate:
     def sound(self) -> Strategy:
         """Give the nearest strategy: without rounding, and with an even spread for nonsense."""
         kind = self._kind
-        if self._strategy is not None and all(map(kind.allows, self._strategy.compiled.bets)):
+        if self._strategy is not None and self._strategy.market is self._problem.market:
+            return self._strategy
+        ends = self._problem.compiled.market.process.terminal is not None
+        if self._strategy and not ends and all(map(kind.allows, self._strategy.compiled.bets)):
             return self._strategy
 
         def mended(stakes: Array) -> Bets:

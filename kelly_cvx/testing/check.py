@@ -14,13 +14,14 @@ from kelly_cvx.inputs.scalars import choice
 from kelly_cvx.inputs.values import at
 from kelly_cvx.methods.choice import CONIC, conic_instance, select, tolerance
 from kelly_cvx.methods.solve import solve
-from kelly_cvx.model.problem import Problem, compiled_problem
+from kelly_cvx.model.problem import CompiledProblem, Problem, compiled_problem
 from kelly_cvx.results.solution import Solution
 from kelly_cvx.results.strategy import Strategy
 from kelly_cvx.testing.candidate import ALL_STAKED, Candidate
+from kelly_cvx.testing.causes import CAUSES
 from kelly_cvx.testing.comparison import Comparison
-from kelly_cvx.testing.diagnosis import Evidence, as_process, malformed
-from kelly_cvx.testing.faults import CAUSES
+from kelly_cvx.testing.diagnosis import Evidence, malformed
+from kelly_cvx.testing.plain import PlainProcess
 
 TOLERANCE = 1e-4
 """The default limit on the error in a bet. A correct single-precision solver meets it."""
@@ -125,7 +126,7 @@ def check(
     market = compiled_problem(problem).market
     choice(reference, "reference", ("auto", *CONIC, "certificate"))
     tol, stakes = tolerance(tol, TOLERANCE), Candidate(problem, candidate)
-    reference = _reference(problem) if reference == "auto" else reference
+    reference = _reference(problem.compiled) if reference == "auto" else reference
     best = solve(problem, reference if reference in CONIC else "auto")
     flow = market.layouts.smallest(stakes.depends | best.strategy.compiled.flow.depends)
     comparison, given = Comparison(best, stakes.sound(), flow), stakes.on(flow)
@@ -150,7 +151,7 @@ def check(
     )
 
 
-def _reference(problem: Problem) -> str:
+def _reference(problem: CompiledProblem) -> str:
     for form, cells in _QUICK_CELLS.items():
         try:
             conic_instance(problem, select(problem, form), cells)
@@ -164,11 +165,11 @@ def _reference(problem: Problem) -> str:
 def _diagnosis(comparison: Comparison, error: float, tol: float) -> tuple[str, ...]:
     best, strategy = comparison.best, comparison.strategy
     problem, depends = best.problem.compiled, strategy.compiled.flow.depends
-    process = as_process(problem)
+    process = PlainProcess.of(problem)
     if process is None or depends.history or depends.previous > problem.depends.previous:
-        return ("unknown",)
+        return ("not-tried",)
     if not (comparison.as_laws or all(map(Odds.allows, strategy.compiled.bets))):
-        return ("unknown",)  # every faulty variant is of the paper's book
+        return ("not-tried",)  # every faulty variant is of the paper's book
     if best.strategy.compiled.flow.depends.history:
         best = solve(best.problem, "occupancy")
     by_state = Comparison(best, strategy, problem.market.layouts.exact(problem.depends))

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import kelly_cvx as kc
-from tests.support import close, forecast, seeds
+from tests.support import close, forecast, process, seeds
 from tests.testing.planted import solver
 
 DIE = kc.catalog.get("die").problem
@@ -150,3 +150,14 @@ def test_cash_that_rounds_to_nothing_passes_as_a_risk_of_ruin():
     report = kc.check(kc.Problem(market, market.prob([1, 0]) >= 1 - 1e-8), [1, 0])
     assert report.ok
     assert report.ruin
+
+
+def test_any_stakes_in_a_terminal_state_pass():
+    transitions, initial, features = process(0)
+    market = kc.Market.from_mdp(transitions, initial, 3, terminal=[4])
+    problem = kc.Problem(market, market.total(kc.table(features[..., 0], "y x")) >= -0.5)
+    policy = kc.solve(problem).strategy.to_array()
+    policy[:, 4] = 1 / 3
+    report = kc.check(problem, kc.table(policy, "t y x"))
+    assert report.ok
+    assert report.growth_given_up < 1e-9

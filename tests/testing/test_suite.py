@@ -1,5 +1,7 @@
 """Each planted fault is caught and named, and a correct solver passes."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -140,3 +142,107 @@ def test_a_pytest_item_fails_with_the_diagnosis():
     item = kc.testing.parametrize_with_cases(solver("sign")).args[1][0]
     with pytest.raises(AssertionError, match="sign: "):
         item.values[0]()
+
+
+def test_every_case_rebuilds_from_its_own_arrays():
+    for horizon in ("finite", "infinite"):
+        for case in kc.testing.cases("policy", SUPPORTS, horizon):
+            options = {
+                "discount": case.discount,
+                "allowed": case.allowed,
+                "terminal": case.terminal,
+            }
+            given_prior = np.ptp(case.prior) > 0
+            for prior in [case.prior] if given_prior else [case.prior, None]:
+                market = kc.Market.from_mdp(
+                    case.transitions, case.initial, case.horizon, prior=prior, **options
+                )
+                policy = kc.plan(market, kc.table(case.reward, "y x")).strategy.to_array()
+                assert check_case(lambda _, policy=policy: policy, case, tol=1e-9)
+
+
+def test_a_solver_may_skip_cases_but_not_all():
+    def only_small(case):
+        if len(case.initial) > 4:
+            raise NotImplementedError("too many states")
+        return solver()(case)
+
+    def nothing(case):
+        raise NotImplementedError
+
+    report = check_solver(only_small)
+    assert report.ok
+    assert len(report.skipped) == 4
+    assert "skipped" in str(report)
+    report = check_solver(nothing, "fit", supports="infeasible")
+    assert not report.ok
+    assert not report.failures
+    assert "NOT CHECKED" in str(report)
+    with pytest.raises(pytest.skip.Exception):
+        kc.testing.parametrize_with_cases(nothing).args[1][0].values[0]()
+
+
+def test_the_summary_keeps_what_single_cases_establish():
+    def hard_then_lost(case):
+        return solver("hard-max" if case.name in ("weak", "short") else "unknown")(case)
+
+    assert check_solver(hard_then_lost).diagnosis == ("unknown", "hard-max")
+
+
+@pytest.mark.parametrize(
+    ("report", "conventions"),
+    [
+        (lambda mass, weights: mass / len(mass), ("normalised",)),
+        (lambda mass, weights: weights @ mass, ("summed",)),
+        (lambda mass, weights: weights @ mass / weights.sum(), ("normalised", "summed")),
+    ],
+)
+def test_a_convention_is_accepted_if_declared_and_named_if_not(report, conventions):
+    def reporting(fault=None):
+        return lambda c: report(solver(fault)(c), c.discount ** np.arange(c.horizon))
+
+    options = {"task": "occupancy", "supports": ["discount", "terminal"]}
+    assert check_solver(reporting(), conventions=conventions, **options).ok
+    assert check_solver(reporting(), **options).diagnosis == conventions
+    assert check_solver(reporting("sign"), conventions=conventions, **options).diagnosis == (
+        "sign",
+    )
+
+
+@pytest.mark.parametrize("tilted_start", [True, False])
+def test_the_marginals_of_forward_backward_maxent(tilted_start):
+    def marginals(case):
+        step = np.exp(case.reward[:, :1] - case.reward.max()) * case.transitions.sum(axis=1)
+        ahead = [step.sum(axis=1)]
+        for _ in range(case.horizon - 1):
+            ahead.insert(0, step @ ahead[0])
+        behind = [case.initial / (1 if tilted_start else ahead[0])]
+        for _ in range(case.horizon - 1):
+            behind.append(behind[-1] @ step)
+        joint = np.array(behind) * ahead
+        return joint / joint.sum(axis=1, keepdims=True)
+
+    assert check_solver(marginals, "occupancy").diagnosis == ("noncausal",)
+
+
+def test_a_uniform_prior_for_none_and_the_reverse():
+    def with_prior(make):
+        return lambda case: backward(replace(case, prior=make(case)), case.reward)
+
+    uniform = with_prior(lambda case: case.allowed / case.allowed.sum(axis=1, keepdims=True))
+    assert check_solver(uniform, supports=["terminal", "mask"]).diagnosis == ("uniform-prior",)
+    none = with_prior(lambda case: 1.0 * case.allowed)
+    assert check_solver(none, supports=["terminal", "mask"]).ok
+    assert check_case(none, get_case("uniform_prior")).diagnosis == ("prior-ignored",)
+    assert check_case(uniform, get_case("uniform_prior")).ok
+
+
+@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("filling", [0, 1 / 3, np.nan])
+def test_what_a_solver_does_in_a_terminal_state_is_no_error(task, filling):
+    def careless(case):
+        output = solver()(case)
+        output[:, case.terminal] = filling
+        return output
+
+    assert check_solver(careless, task, supports="terminal").ok
