@@ -1,4 +1,4 @@
-"""Estimate Rust's bus-engine model: when does the superintendent replace an engine?
+"""Estimate Rust's model of when a bus engine is replaced.
 
     python examples/bus_engines.py FILE [--groups 1 2 3 4]
 

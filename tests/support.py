@@ -87,3 +87,9 @@ def ring(states, horizon, **options):
 def shares_of(odds):
     market = kc.Market(3, odds=odds)
     return market, market.mean(kc.table(np.eye(3), "x k"))
+
+
+def without_cheap_hessians(monkeypatch):
+    """Make even a small problem begin with secant steps."""
+    monkeypatch.setattr("kelly_cvx.ascent.cost._CHEAP_HESSIAN", 0)
+    monkeypatch.setattr("kelly_cvx.ascent.cost._FEW_LAYERS", 0)

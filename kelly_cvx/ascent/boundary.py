@@ -20,11 +20,10 @@ from kelly_cvx.progress import Progress
 
 T = TypeVar("T")
 
-_EXACT, _COMPUTED = 0.0, 1e-7  # how finely each kind of direction can tell cells apart
-_LARGEST_ROWS = 2  # of each hint: the rows that are tried by themselves
+_RESOLUTION = 1e-7  # how finely a computed direction can tell cells apart
 # How near the best a cell must be to be guessed into the face. At the first every cell is, which
 # finds redundant rows whose targets disagree.
-_COARSENESSES = (1e9, 3e-2, 1e-4)
+_COARSENESSES = (1e9, 3e-2)
 _NEGLIGIBLE = 1e-9  # an entry of a direction, whose largest is one
 _LEVEL = 1e-13  # a scaled variance below this is none
 _LEAST_SIZE = 1e-6  # of its span: the scale of a row that vanishes on the face
@@ -54,28 +53,18 @@ def look_for_face(instance: Instance, theta: Array, step: Array, *, refine: bool
 
     ``refine`` also corrects the directions, at the cost of a Hessian for each.
     """
-    for direction, resolution in _directions(instance, theta, step, refine):
-        if narrowed := narrow(instance, direction, resolution):
+    for direction in _directions(instance, theta, step, refine):
+        if narrowed := narrow(instance, direction, _RESOLUTION):
             raise FaceFoundError(narrowed)
 
 
-def _directions(
-    instance: Instance, theta: Array, step: Array, refine: bool
-) -> Iterator[tuple[Array, float]]:
+def _directions(instance: Instance, theta: Array, step: Array, refine: bool) -> Iterator[Array]:
     hints = [instance.knowledge.admissible(hint) for hint in (step, theta)]
-    largest = {
-        (row, np.sign(hint[row]))
-        for hint in hints
-        for row in np.argsort(-np.abs(hint))[:_LARGEST_ROWS]
-    }
-    for row, sign in largest:
-        yield sign * np.eye(1, len(theta), row)[0], _EXACT
     hints = [hint / np.abs(hint).max() for hint in hints if hint.any()]
-    for hint in hints:
-        yield hint, _COMPUTED
+    yield from hints
     if refine and len(theta) <= MOST_DENSE_ROWS:
         for coarseness, hint in itertools.product(_COARSENESSES, hints):
-            yield _levelled(instance, hint, coarseness), _COMPUTED
+            yield _levelled(instance, hint, coarseness)
 
 
 def _levelled(instance: Instance, rough: Array, coarseness: float) -> Array:

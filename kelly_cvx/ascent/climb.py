@@ -50,7 +50,6 @@ class Climb(Generic[Result]):
         self.first_smoothing = 1.0 if kinked else 0.0
         self.origin = finite_start(instance, partial(self.evaluate, smoothing=self.first_smoothing))
         self.distance = Ruler(instance, self.origin, resolves_rare_rows=self.cost.dense)
-        self.recession: Array | None = None
         self._broad_law = self.origin.law
 
     def evaluate(self, theta: Array, smoothing: float) -> Evaluation:
@@ -72,7 +71,7 @@ class Climb(Generic[Result]):
             from kelly_cvx.ascent.secant import Secant  # loads SciPy's solvers, which takes a while
 
             stopping: Stopping = SecantStopping(aim, self._max_steps, trial=cost.dense)
-            watch = SecantWatch(instance, trial=cost.dense) if first else Watch()
+            watch = (SecantWatch if first else Watch)(instance)
             here, distance = self._ascend(
                 here, smoothing, Secant(instance.knowledge), stopping, watch
             )
@@ -80,10 +79,10 @@ class Climb(Generic[Result]):
         if cost.dense and not converged:
             newton = Newton(instance.knowledge, _unit(smoothing))
             stopping = NewtonStopping(aim, self._max_steps, _unit(smoothing))
-            watch = NewtonWatch(instance, newton) if first else Watch()
+            watch = (NewtonWatch if first else Watch)(instance)
             here, distance = self._ascend(here, smoothing, newton, stopping, watch)
             if first:
-                self.recession, self._broad_law = watch.recession, here.law
+                self._broad_law = here.law
             if newton.flat and _SUSPECT_MISS[0] <= distance.relative < _SUSPECT_MISS[1]:
                 self.collinearity(here).refuse_hidden(distance.miss)
         return here
@@ -109,13 +108,12 @@ class Climb(Generic[Result]):
             step = steps.step(here, distance)
             if stopping(here.theta, distance, float(np.abs(step).max())):
                 break
-            watch.step(here.theta, step, stopping)
+            watch.see(here.theta, step, stopping)
             if (after := search(here, step)) is not None:
                 steps.learn(here, after)
                 here = after
             elif not steps.restart():
                 break
-        watch.end(here.theta, step, distance, stopping)
         return here, distance
 
     def collinearity(self, here: Evaluation) -> Collinearity:

@@ -12,7 +12,6 @@ from kelly_cvx.numerics.arrays import Array
 _UNBOUNDED_SHARE = 1e-6  # of its magnitude at the start: the least size of a row with no bound
 _LEAST_SIZE = 1e-200
 _RAREST = 1e-8  # secant steps mix all rows, and so cannot resolve events far rarer than this
-_CURVED_SHARE = 1e-3  # of a curved set's width: its rows are known no more finely than the whole
 
 
 class Distance(NamedTuple):
@@ -39,7 +38,7 @@ class Ruler:
         floor = np.where(origin.magnitudes > 0, floor + _LEAST_SIZE, span)
         if not resolves_rare_rows:
             floor = np.maximum(floor, _RAREST * span)
-        self._floor = np.maximum(floor, _CURVED_SHARE * knowledge.rounded_by)
+        self._floor = floor
 
     def __call__(self, evaluation: Evaluation) -> Distance:
         """Measure an evaluation."""

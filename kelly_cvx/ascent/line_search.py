@@ -33,12 +33,9 @@ class LineSearch:
         value, share = dual_value(instance, start), min(self._radius / length, 1.0)
         for _ in range(_MAX_TRIALS):
             move = share * step
-            if (theta + move == theta).all():
-                break
             promised = instance.knowledge.gain(theta, move, start.moments)
-            if not promised > 0:  # the curvature of σ itself can undo a long step
-                share /= _EXPANSION
-                continue
+            if (theta + move == theta).all() or not promised > 0:
+                break
             trial = self._evaluate(theta + move)
             gained = dual_value(instance, trial) - value
             if promised < noise and abs(gained) < noise:

@@ -34,7 +34,7 @@ def maximise(
         climb = Climb(objective, face, trace, max_steps)
         # Multipliers that have led to a face are no start on it.
         result = _to_the_top(climb, tol, None if trace.iterates else start)
-        return Fit(result, tuple(trace.iterates), climb.recession)
+        return Fit(result, tuple(trace.iterates))
 
     return on_narrowest_face(instance, attempt, "solve")
 

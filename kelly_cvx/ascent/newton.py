@@ -9,7 +9,6 @@ from kelly_cvx.knowledge.quadratic import MANY_ROWS
 from kelly_cvx.numerics.arrays import Array
 
 _SHORT_STEP = 1e-4  # after it the Hessian has hardly changed, and the next step only confirms
-_IMMOVABLE = 1e-24  # a variance this small against the row's size is rounding: no law moves the row
 
 
 class Newton:
@@ -33,11 +32,9 @@ class Newton:
             if needed.any():
                 directions = np.eye(count)[:, needed]
                 self._hessian[np.ix_(needed, needed)] = evaluation.curvature(directions)
-        hessian = self._hessian
-        movable = hessian.diagonal() > _IMMOVABLE * distance.size
-        if not movable.all():
-            hessian = hessian * np.outer(movable, movable)
-        model = self._knowledge.maximise_model(hessian, theta, evaluation.moments, distance.size)
+        model = self._knowledge.maximise_model(
+            self._hessian, theta, evaluation.moments, distance.size
+        )
         self.flat = model.flat
         self._stale = np.abs(model.step).max() >= _SHORT_STEP * self._unit
         return model.step

@@ -78,5 +78,3 @@ class Fit(Generic[Result]):
 
     result: Result
     trace: tuple[Iterate, ...] = ()
-    recession: Array | None = None
-    """A direction in which the multipliers were still diverging when the law had converged."""

@@ -14,7 +14,6 @@ from kelly_cvx.numerics.arrays import Array
 
 _MEMORY = 60
 _RIDGE = 1e-8  # keeps the sketch of redundant rows positive definite
-_ROUNDING = 1e-14  # a miss this small against its row's size would only drown the rarer rows
 _LEAST_CURVATURE = 1e-10  # the cosine between a step and its response, below which it is ignored
 # Stopping some multipliers short bends a step. It is shortened until it keeps this much slope.
 _KEPT_SLOPE, _SHORTER = 0.3, 0.4 ** np.arange(20)
@@ -66,13 +65,11 @@ class Secant:
     def step(self, evaluation: Evaluation, distance: Distance) -> Array:
         """Apply the inverse Hessian that the remembered steps imply to the gradient."""
         knowledge, theta, size = self._knowledge, evaluation.theta, distance.size
-        miss = np.where(np.abs(distance.miss) < _ROUNDING * size, 0.0, distance.miss)
-        # A multiplier about to reach zero goes there by itself, so that it cannot jam the rest.
-        leaving = knowledge.inequality & (theta * (theta + miss / size) < 0)
-        free = ~knowledge.resting(theta, miss) & ~leaving
+        miss = distance.miss
+        free = ~knowledge.resting(theta, miss)
         if self._sketch_is_stale(size, free):
             self._draw_sketch(evaluation, miss, size, free)
-        step = np.where(leaving, -theta, self._bfgs(miss, size, free))
+        step = self._bfgs(miss, size, free)
         return knowledge.stop_at_kink(theta, self._within_orthant(theta, step, miss), miss, size)
 
     def _bfgs(self, miss: Array, size: Array, free: Array) -> Array:

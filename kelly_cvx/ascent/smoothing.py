@@ -33,8 +33,6 @@ def follow(
     best: Result | None = None
     for smoothing in _SMOOTHINGS:
         start = climb.evaluate(_extrapolated(climb, path, smoothing), smoothing)
-        if len(path) == 1:  # where nothing can be gained, θ is proportional to ε
-            start = climb.best(start, climb.evaluate(here.theta * smoothing, smoothing))
         here = climb.run(start, smoothing, max(min(smoothing**2, _LOOSEST_AIM), finest_aim))
         path.append((smoothing, here.theta))
         if smoothing > _FIRST_AUDITED and len(here.theta):
@@ -43,8 +41,7 @@ def follow(
         if best is None or result.error < max(best.error, tol / _COMFORTABLY):
             best, best_evaluation = result, here
         exact = smoothing < _EXACT_THETA or not thorough or not here.theta.any()
-        past_its_best = best.error <= tol and best is not result
-        if (best.error <= tol / _COMFORTABLY and exact) or past_its_best:
+        if best.error <= tol / _COMFORTABLY and exact:
             break
     assert best is not None
     climb.require_matched(best_evaluation)

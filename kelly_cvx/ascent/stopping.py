@@ -4,14 +4,12 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from kelly_cvx.ascent.cost import FEW_ROWS
 from kelly_cvx.ascent.distance import Distance
 from kelly_cvx.numerics.arrays import Array
 
 DIVERGING = 15.0
 """Multipliers this large, on features of unit range, may be on their way to infinity."""
 
-_ROUNDING = 1e-15
 _NEARLY_THERE = 1e-9  # a relative miss below which a few steps without progress mean rounding
 _SMOOTHED_ROUNDING = 1e-14  # dividing Q by the smoothing amplifies rounding to this over it
 _NEWTON_PATIENCE_NEAR, _NEWTON_PATIENCE = 4, 30  # steps that do not halve the miss
@@ -21,7 +19,6 @@ _SECANT_PATIENCE = 400
 _SECANT_STEPS = 20_000
 _TRIAL_STEPS = 60  # where Newton's steps can take over
 _TRIAL_STEPS_DIVERGING = 16
-_SHORT_STEP = 100  # times the aim. A longer one at a small miss marks nearly collinear rows
 # The relative miss may exceed the aim by this, or by its square if no Newton step can follow.
 _RELATIVE_ALLOWANCE = 100
 
@@ -68,8 +65,7 @@ class NewtonStopping(Stopping):
         return distance.relative
 
     def _converged(self, distance: Distance, length: float) -> bool:
-        exact = distance.relative < _ROUNDING
-        return exact or max(distance.relative, distance.certified, length) <= self._aim
+        return max(distance.relative, distance.certified, length) <= self._aim
 
     def _hopeless(self, theta: Array) -> bool:
         near = self._least_error < self._near
@@ -88,8 +84,7 @@ class SecantStopping(Stopping):
 
     def _converged(self, distance: Distance, length: float) -> bool:
         allowance = _RELATIVE_ALLOWANCE if self._trial else _RELATIVE_ALLOWANCE**2
-        short = len(distance.miss) > FEW_ROWS or length <= _SHORT_STEP * self._aim
-        return short and max(distance.certified, distance.relative / allowance) <= self._aim
+        return max(distance.certified, distance.relative / allowance) <= self._aim
 
     def _hopeless(self, theta: Array) -> bool:
         diverging = self.steps >= _TRIAL_STEPS_DIVERGING and np.abs(theta).max() > DIVERGING

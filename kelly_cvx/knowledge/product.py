@@ -1,7 +1,7 @@
 """All that is known: the product of the constraints' sets."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
@@ -78,14 +78,6 @@ class Knowledge:
         for rows, _ in self._curved:
             amounts[rows] = amounts[rows].min()
         return amounts
-
-    @cached_property
-    def rounded_by(self) -> Array:
-        """How far each row's set reaches beyond its core."""
-        beyond = np.zeros(self.size)
-        for rows, allowed in self._curved:
-            beyond[rows] = allowed.upper - self._core.upper[rows]
-        return beyond
 
     def resting(self, theta: Array, miss: Array) -> Array:
         """Mark the rows whose multipliers are at a kink, with nothing to push them off it."""

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _IN_DIRECTION = (
     1e-9  # the least share of a direction of divergence that makes a multiplier infinite
 )
-_AVOIDED = 1e-9  # of its usual chance: what an adversary that only tends to zero leaves a condition
+_AVOIDED = 1e-9  # of its usual chance: what smoothing leaves of a condition that is avoided
 _LEAST_GAP = 1e-10  # a conic solver's own bounds are no finer than this
 
 
@@ -32,7 +32,7 @@ def solution(problem: Problem, fit: Fit[Answer], stats: Stats) -> Solution:
     """Build the public result."""
     answer, market = fit.result, problem.market
     instance, flow = answer.instance, answer.instance.flow
-    multipliers, moments, empty = _by_constraint(problem, fit)
+    multipliers, moments, empty = _by_constraint(problem, answer)
     reached = flow.reach(finite(instance.log_p_odds)) if instance.proofs else None
     audited = stats.polished or not stats.solver
     witness = (
@@ -69,14 +69,13 @@ def conic_stats(
 
 
 def _by_constraint(
-    problem: Problem, fit: Fit[Answer]
+    problem: Problem, answer: Answer
 ) -> tuple[tuple[Any, ...], tuple[Any, ...], tuple[int, ...]]:
     """Give the multipliers, the statistics' values and the constraints that are empty."""
-    instance, mass = fit.result.instance, fit.result.mass
+    instance, mass = answer.instance, answer.mass
     flow, features = instance.flow, instance.features
-    multipliers = fit.result.theta / features.scale + 0.0
-    directions = [*instance.proofs, *([] if fit.recession is None else [fit.recession])]
-    for direction in reversed(directions):
+    multipliers = answer.theta / features.scale + 0.0
+    for direction in reversed(instance.proofs):
         diverges = np.abs(direction) > _IN_DIRECTION * np.abs(direction).max()
         multipliers[diverges] = np.copysign(np.inf, direction[diverges])
     moments, empty = features.evaluate(flow, mass), []
@@ -91,8 +90,7 @@ def _by_constraint(
         condition = Features(flow.process, [ratio.condition for ratio in ratios.values()])
         chance = condition.evaluate(flow, mass)
         usual = condition.evaluate(flow, flow.forward(flow.implied))
-        reaches_zero = not instance.kinked and fit.recession is None
-        avoided = chance <= (0.0 if reaches_zero else _AVOIDED) * usual
+        avoided = chance <= (_AVOIDED if instance.kinked else 0.0) * usual
         values = np.divide(
             joint.evaluate(flow, mass), chance, out=np.full(len(chance), np.nan), where=~avoided
         )

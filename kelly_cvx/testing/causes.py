@@ -9,6 +9,10 @@ CAUSES = MappingProxyType(
             "next state. Textbook forward-backward MaxEnt does so, and tilts the dynamics too."
         ),
         "hard-max": "A maximum over actions stands where the log-sum-exp belongs.",
+        "no-entropy": (
+            "V is the mean of Q under the softmax policy, which leaves out the entropy that the "
+            "log-sum-exp adds."
+        ),
         "horizon": (
             "A pass runs one round too many or too few; T actions visit T rewarded states, not T "
             "+ 1."

@@ -303,7 +303,9 @@ def _backup(Q: Array, prior: Array, variant: Variant) -> _Backup:
     policy = weights
     if variant.prior.endswith("only"):
         policy = _tilted(ones, Q + (none if variant.prior == "values only" else prior))[1]
-    if variant.backup != "soft":
+    if variant.backup == "mean":
+        V = (weights * Q).sum(axis=2)
+    elif variant.backup != "soft":
         top = (Q + none).max(axis=2)
         best = Q + none >= top[..., None] - _TIE
         if variant.backup != "greedy on soft values":

@@ -49,6 +49,7 @@ _TRANSPOSED = ("transposed", "transposed, no prior", "transposed, normalised", "
 BACKWARD_FAULTS = [
     *_variants("noncausal", ahead=("optimistic", "optimistic, discount inside")),
     *_variants("hard-max", backup=("hard values", "greedy", "greedy on soft values")),
+    *_variants("no-entropy", backup=("mean",)),
     *_variants("horizon", extra_rounds=(1, -1)),
     *_variants("reward-timing", reward_at=("next", "next, averaged over actions")),
     *_variants("stationary", one_policy=("first", "last", "mean", "endless")),

@@ -29,6 +29,8 @@ def backward(case, reward, fault=None, dtype=float):
         policies.insert(0, np.exp(q - value[:, None]))
         if fault == "clipped":
             value = value.clip(-200, 200)
+        if fault == "no-entropy":
+            value = (policies[0] * (reward + gamma * ahead)).sum(axis=1)
         if fault == "hard-max":
             value = (q - np.where(case.allowed, prior, 0)).max(axis=1)
     if fault == "stationary" or np.isinf(case.horizon):

@@ -13,6 +13,7 @@ from tests.testing.planted import backward, solver
 NEEDS = {
     "noncausal": (),
     "hard-max": (),
+    "no-entropy": (),
     "horizon": ("action_rewards",),
     "reward-timing": ("action_rewards",),
     "stationary": (),
