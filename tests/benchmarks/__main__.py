@@ -11,7 +11,7 @@ import sys
 import time
 from statistics import geometric_mean
 
-from tests.benchmarks import calls, rivals, workloads
+from tests.benchmarks import bus_engines, calls, rivals, workloads
 from tests.benchmarks.timing import Figure, measure
 
 
@@ -67,6 +67,13 @@ def peers(seed):
         ratios.append(fastest.seconds / mine.seconds)
         row(name, mine, *theirs, ratio(fastest, mine))
     row("geometric mean, at least", "", *[""] * len(names), f"{geometric_mean(ratios):.0f}×")
+
+
+def buses(seed):
+    if importlib.util.find_spec("econirl"):
+        header("work", "kelly_cvx", "econirl", "ratio")
+        mine, theirs = measure(bus_engines.ours), measure(bus_engines.nested_fixed_point)
+        row("Rust's buses, group 4", mine, theirs, ratio(theirs, mine))
 
 
 def _start_up(code):
@@ -131,7 +138,8 @@ def others(seed):
 
 
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (baseline, peers, cvxpy, large, others)}
+    tables = (baseline, peers, buses, cvxpy, large, others)
+    sections = {table.__name__: table for table in tables}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(sections))
     parser.add_argument("--seed", type=int, default=2027)

@@ -1,13 +1,16 @@
 """The README, the examples and the import all do what they say."""
 
 import doctest
+import math
 import re
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
+import kelly_cvx as kc
 from tests.events.books import season
 
 ROOT = Path(__file__).parents[2]
@@ -64,3 +67,23 @@ def test_the_football_example(tmp_path):
     assert "No bet" in run("examples/football.py", tmp_path / "league.csv").stdout
     frame.to_csv(tmp_path / "league.csv", index=False, sep=";")
     assert "comma-separated" in run("examples/football.py", tmp_path / "league.csv").stderr
+
+
+def test_the_bus_example_recovers_the_costs_of_simulated_buses(tmp_path):
+    states, moves = np.arange(90), np.zeros((90, 2, 90))
+    for increment in (0, 1):
+        moves[states, 0, np.minimum(states + increment, 89)] += 0.5
+        moves[:, 1, increment] = 0.5
+    market = kc.Market.from_mdp(moves, {0: 1}, math.inf, discount=0.9999)
+    plan = kc.plan(market, lambda x, y: -6 if x else -0.004 * y)
+    played = kc.simulate(market, plan.law, plan, paths=100, rounds=200, rng=0)
+    bus, month = np.indices((100, 200)).reshape(2, -1)
+    records = pd.DataFrame({"group": 4, "bus_id": bus, "period": month}).assign(
+        mileage_bin=played.signals.ravel(), replaced=played.outcomes.ravel()
+    )
+    records.sample(frac=1, random_state=0).to_csv(tmp_path / "buses.csv", index=False)
+    printed = run("examples/bus_engines.py", tmp_path / "buses.csv").stdout
+    for name, cost in (("replacement", 6), ("upkeep", 4)):
+        weight, error = map(float, re.search(rf"{name} (.*)", printed)[1].split())
+        assert abs(weight - cost) < 3 * error < cost / 2
+    assert "missing.csv" in run("examples/bus_engines.py", "missing.csv").stderr
