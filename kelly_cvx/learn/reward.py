@@ -22,7 +22,7 @@ from kelly_cvx.model.compiled import CompiledMarket
 from kelly_cvx.model.expectations import name_of
 from kelly_cvx.model.market import Market, compiled_market
 from kelly_cvx.model.reward_model import Reward
-from kelly_cvx.model.rewards import read_feature
+from kelly_cvx.model.rewards import read_feature, refuse_bare_vector
 from kelly_cvx.model.terms import Expectation, Term
 from kelly_cvx.numerics.arrays import Array, read_only
 from kelly_cvx.numerics.hessians import FLAT
@@ -44,7 +44,7 @@ class LearnedReward(Printable):
         One for each weight.
     theta : numpy.ndarray
         The weights. One that diverges is infinite. Along an unidentified direction they are
-        arbitrary.
+        arbitrary, even if they also diverge.
     standard_errors, covariance : numpy.ndarray
         From the outer product of the scores, taking the dynamics as known. A weight that is
         unidentified or diverges has an infinite standard error, and NaN for its covariances.
@@ -108,10 +108,12 @@ def learn(
     market : Market
         Markov, at any horizon, with everything staked: fair odds, or ``cash=False``.
     features : quantity, or a list or ``{name: ...}`` mapping of them
-        As for :meth:`Market.total`, with up to 1,500 components in all.
+        As for :meth:`Market.total`, with up to 1,500 components in all. One that reads ``y_next``
+        is a number: give a list of them in place of a vector.
     xs, ys : sequence, or sequence of sequences
         The observed outcomes and signals, as labels. Each sequence starts in round 0, and may have
-        any length up to the horizon. ``ys`` may go on to the signal after the last outcome.
+        any length up to the horizon. ``ys`` may go on, in every sequence, to the signal after the
+        last outcome.
     penalty : float, default 0
         A ridge: ``penalty / 2`` times the sum of the squared weights is taken off the likelihood.
 
@@ -141,9 +143,7 @@ def learn(
     ridge = strength / scale**2
 
     def attempt(flow: Flow) -> tuple[tuple[Flow, Likelihood, Likelihood], bool] | None:
-        counts = observed.counts(flow)
-        strays = any((seen.any(axis=0) & ~flow.reachable[t]).any() for t, seen in counts.items())
-        instance = problem.on(flow.everywhere() if strays else flow)
+        counts, instance = observed.counts(flow), problem.on(flow.everywhere())
         if instance.kinked:
             raise ModelError(
                 "learn needs the bets to be a law, which with a margin and cash, or a payoff "
@@ -182,8 +182,8 @@ def learn(
         choices,
         unidentified,
         Strategy(market, CompiledStrategy(compiled, flow, top.bets)),
-        tuple(_notes(unidentified, diverging, observed.surprises(flow))),
-        Reward(statistics, top.theta / scale),
+        tuple(_notes(unidentified, diverging, observed.surprises(flow), compiled.process.episodic)),
+        Reward(statistics, np.where(diverges, np.inf, top.theta / scale)),
     )
 
 
@@ -199,6 +199,7 @@ def _named(
                 f"features has the statistic {quantity.name}: give its quantity itself"
             )
         name = name_of(quantity) if key is None else key
+        refuse_bare_vector(market, quantity, f"feature {name}")
         values = read_feature(market, quantity, f"feature {name}")
         statistics.append(
             Expectation(market, str(name), (Term(values, None, np.ones(values.width)),))
@@ -231,13 +232,18 @@ def _by_name(names: Sequence[Any], direction: Array) -> dict[Any, float]:
 
 
 def _notes(
-    unidentified: Sequence[dict[Any, float]], diverging: Sequence[Any], surprises: int
+    unidentified: Sequence[dict[Any, float]],
+    diverging: Sequence[Any],
+    surprises: int,
+    episodic: bool,
 ) -> Iterator[str]:
     for direction in unidentified[:_NAMED]:
         steps = listing([f"{step:+.3g} to {name}" for name, step in direction.items()])
         yield f"Not identified: adding {steps} changes no policy where the sequences went."
     if len(unidentified) > _NAMED:
         yield f"There are {len(unidentified) - _NAMED:,} more such directions: see unidentified."
+    if unidentified and episodic:
+        yield "Nothing is earned in a terminal state: a feature of how it ends must read y_next."
     if diverging:
         yield (
             f"The likelihood rises for ever along {listing(diverging)}, because the sequences "

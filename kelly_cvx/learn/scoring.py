@@ -74,7 +74,8 @@ def maximise_likelihood(
             progress.advance(remark=f"log-likelihood {here.value:.6g}")
     raise ConvergenceError(
         f"the likelihood was still rising after {_MAX_STEPS} steps, by about {left / 2:.1e}. The "
-        "sequences may say too little about some weights: give a penalty"
+        "sequences may say too little about some weights: raise the penalty. If they are episodes, "
+        "some of them must end"
     )
 
 

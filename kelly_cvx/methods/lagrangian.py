@@ -63,7 +63,12 @@ class DualValue(Printable):
 
 
 def dual_function(
-    problem: Problem, theta: Any, method: str = "dual", *, solver: str | None = None
+    problem: Problem,
+    theta: Any,
+    method: str = "dual",
+    *,
+    solver: str | None = None,
+    max_cells: int | None = None,
 ) -> DualValue:
     """Evaluate g(θ) = min over allowed c of θ·c, less E[V] at the start.
 
@@ -78,6 +83,8 @@ def dual_function(
         The conic methods minimise the Lagrangian in CVXPY.
     solver : str, optional
         The conic solver.
+    max_cells : int, optional
+        For a conic method, as in :func:`solve`.
 
     Examples
     --------
@@ -93,7 +100,7 @@ def dual_function(
     if method in CONIC:
         from kelly_cvx.primal.program import ConicProgram  # loads CVXPY, which takes a second
 
-        instance = conic_instance(compiled, method, None)
+        instance = conic_instance(compiled, method, max_cells)
         found: Conditions | Passes
         found, outcome = ConicProgram(instance, method).lagrangian(multipliers, solver)
         stats = report.conic_stats(method, outcome, shift=bound)

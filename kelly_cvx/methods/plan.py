@@ -68,7 +68,14 @@ class Plan(Printable):
         return Summary(f"Plan by {self.stats.method}", facts)
 
 
-def plan(market: Market, reward: Any, method: str = "dual", *, solver: str | None = None) -> Plan:
+def plan(
+    market: Market,
+    reward: Any,
+    method: str = "dual",
+    *,
+    solver: str | None = None,
+    max_cells: int | None = None,
+) -> Plan:
     """Give the policy, values and occupancy of a reward, by Theorem 5.
 
     Parameters
@@ -80,8 +87,11 @@ def plan(market: Market, reward: Any, method: str = "dual", *, solver: str | Non
         components. These may come from another market with the same labels.
     method : {"dual", "primal", "occupancy"}
         The conic methods minimise the divergence less the reward in CVXPY, and give the same.
+        ``"primal"`` has a bet for each history, so its strategy has no ``to_array``.
     solver : str, optional
         The conic solver.
+    max_cells : int, optional
+        For a conic method, as in :func:`solve`.
 
     Examples
     --------
@@ -101,7 +111,7 @@ def plan(market: Market, reward: Any, method: str = "dual", *, solver: str | Non
     if method in CONIC:
         from kelly_cvx.primal.program import ConicProgram  # loads CVXPY, which takes a second
 
-        flow = conic_instance(problem, method, None).flow
+        flow = conic_instance(problem, method, max_cells).flow
         instance, doomed = _avoiding(problem.on(flow.everywhere()), earned)
         found, said = ConicProgram(instance, method).lagrangian(theta, solver)
     else:
@@ -142,7 +152,14 @@ def _reward(market: CompiledMarket, given: Any) -> Reward:
     if isinstance(given, Expectation):
         raise ModelError(f"{given.name} is conditional, so it is no reward")
     learned = None if keys_of(given) else getattr(given, "compiled", None)
-    return learned if isinstance(learned, Reward) else Reward.read(market, given)
+    if not isinstance(learned, Reward):
+        return Reward.read(market, given)
+    if not np.isfinite(learned.weights).all():
+        raise ModelError(
+            "reward has a weight that runs to infinity, so it has no values. Learn it with a "
+            "penalty, or take the limit of the policy from its strategy"
+        )
+    return learned
 
 
 def _of_solution(market: CompiledMarket, solution: Solution) -> Reward:

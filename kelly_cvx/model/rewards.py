@@ -7,6 +7,7 @@ import numpy as np
 from kelly_cvx.errors import ModelError
 from kelly_cvx.inputs.axes import VOCABULARY, Quantity
 from kelly_cvx.inputs.functions import parameters
+from kelly_cvx.inputs.labelled import floats
 from kelly_cvx.inputs.roles import FEATURE, ON_ARRIVAL
 from kelly_cvx.inputs.table import Table
 from kelly_cvx.inputs.values import Values, align
@@ -31,6 +32,7 @@ def in_cells(market: CompiledMarket, values: Values) -> Values:
 
 def read_reward(market: CompiledMarket, quantity: Quantity) -> tuple[Values, Values]:
     """Give a reward's finite part in each cell, and the chance that it is minus infinity there."""
+    refuse_bare_vector(market, quantity, "reward")
     values = _evaluated(market, quantity, "reward", None)
     if values.last == "k":
         raise ModelError(f"reward has {values.width} components: give one number in each case")
@@ -41,6 +43,16 @@ def read_reward(market: CompiledMarket, quantity: Quantity) -> tuple[Values, Val
     if market.process.episodic and values.last is None:
         _refuse_rewards_in_terminal_states(market, values)
     return in_cells(market, finite_part), in_cells(market, forbidden)
+
+
+def refuse_bare_vector(market: CompiledMarket, quantity: Quantity, argument: str) -> None:
+    """Refuse unlabelled numbers, one for each state: a bare vector would be read by action."""
+    states, is_plain = len(market.axes.signals), isinstance(quantity, list | tuple | np.ndarray)
+    if is_plain and states > 1 and floats(quantity, argument).shape == (states,):
+        raise ModelError(
+            f"{argument} has one number for each of the {states} states, but a bare vector runs "
+            "over the actions. Say which is meant: kc.table(values, 'y') or kc.table(values, 'x')"
+        )
 
 
 def before_the_end(market: CompiledMarket, values: Values) -> Values:
@@ -79,13 +91,14 @@ def _finite(reward: Array) -> Array:
 
 
 def _refuse_rewards_in_terminal_states(market: CompiledMarket, reward: Values) -> None:
-    """Refuse a reward that tells terminal states apart, since it would never be earned."""
+    """Refuse a reward that singles out a terminal state, since it would never be earned."""
     by_signal = np.broadcast_to(
         reward.array.reshape(-1, reward.shape[3]).T, (len(market.axes.signals), reward.shape[1])
     )
     in_terminal = by_signal[market.process.terminal]
-    if (in_terminal != in_terminal[0]).any():
+    is_ordinary = (in_terminal == 0) | np.isin(in_terminal, by_signal[~market.process.terminal])
+    if (in_terminal != in_terminal[0]).any() or not is_ordinary.all():
         raise ModelError(
-            "reward differs between terminal states, but an episode ends on entering one and earns "
-            "nothing there. Pay it on arrival, by reading y_next in place of y"
+            "reward singles out a terminal state, but an episode ends on entering one and earns "
+            "nothing there. Pay it on arrival, by reading y_next in place of y, or make it 0"
         )

@@ -191,3 +191,36 @@ def test_an_environment_is_read_from_its_table():
     for env, message in ((object(), "no table P"), (SimpleNamespace(P=table), "some do not")):
         with pytest.raises(kc.ModelError, match=message):
             kc.Market.from_gymnasium(env, 3, initial=[1, 0])
+
+
+def with_an_unreachable_state():
+    moves = np.zeros((3, 2, 3))
+    moves[0, 0, 0] = moves[2, 0, 2] = moves[:, 1, 1] = moves[1, 0, 1] = 1
+    return kc.Market.from_mdp(moves, [1, 0, 0], math.inf, terminal=[1])
+
+
+def test_the_policy_follows_the_reward_where_no_sequence_can_go():
+    fit = kc.learn(with_an_unreachable_state(), {"step": 1}, xs=[0, 0, 0, 1], ys=[0] * 4)
+    close(fit.strategy.to_array()[[0, 2]], [[0.75, 0.25]] * 2, 1e-6)
+
+
+def test_a_diverging_weight_is_no_reward_to_plan_with():
+    market = with_an_unreachable_state()
+    with pytest.raises(kc.ModelError, match="runs to infinity"):
+        kc.plan(market, kc.learn(market, {"step": 1}, xs=[1], ys=[0]))
+
+
+def test_a_goal_by_state_is_not_dropped_in_silence():
+    market, goal = with_an_unreachable_state(), lambda y: 10 if y == 1 else -1
+    with pytest.raises(kc.ModelError, match="on arrival"):
+        kc.plan(market, goal)
+    fit = kc.learn(market, {"step": 1, "goal": lambda y: y == 1}, xs=[0, 1], ys=[0, 0])
+    assert "must read y_next" in fit.notes[-1]
+
+
+def test_a_bare_vector_that_could_be_by_state_is_refused():
+    market = kc.Market.from_mdp(np.full((2, 2, 2), 0.5), [1, 0], 3)
+    with pytest.raises(kc.ModelError, match="Say which"):
+        kc.plan(market, [0, 1])
+    with pytest.raises(kc.ModelError, match="Say which"):
+        kc.learn(market, np.arange(2), xs=[0, 1], ys=[0, 0])

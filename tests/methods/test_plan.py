@@ -159,3 +159,11 @@ def test_no_prior_and_a_uniform_one_differ_with_terminal_states():
 
     close(stakes(), [10 / 11, 1 / 11])
     close(stakes(prior=[0.5, 0.5]), [0.5, 0.5])
+
+
+def test_the_size_of_a_conic_plan_or_dual_value_is_the_callers_to_set():
+    coin = kc.Market(2, horizon=3, odds=2)
+    with pytest.raises(kc.TooLargeError, match="max_cells"):
+        kc.plan(coin, 0, "occupancy", max_cells=2)
+    with pytest.raises(kc.TooLargeError, match="max_cells"):
+        kc.dual_function(kc.Problem(coin), [], "occupancy", max_cells=2)
