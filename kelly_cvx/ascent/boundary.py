@@ -3,7 +3,6 @@
 They diverge when the constraints are infeasible, or feasible only on a face of the achievable set.
 """
 
-import itertools
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
@@ -21,9 +20,7 @@ from kelly_cvx.progress import Progress
 T = TypeVar("T")
 
 _RESOLUTION = 1e-7  # how finely a computed direction can tell cells apart
-# How near the best a cell must be to be guessed into the face. At the first every cell is, which
-# finds redundant rows whose targets disagree.
-_COARSENESSES = (1e9, 3e-2)
+_COARSENESS = 3e-2  # how near the best a cell must be to be guessed into the face
 _NEGLIGIBLE = 1e-9  # an entry of a direction, whose largest is one
 _LEVEL = 1e-13  # a scaled variance below this is none
 _LEAST_SIZE = 1e-6  # of its span: the scale of a row that vanishes on the face
@@ -63,15 +60,16 @@ def _directions(instance: Instance, theta: Array, step: Array, refine: bool) -> 
     hints = [hint / np.abs(hint).max() for hint in hints if hint.any()]
     yield from hints
     if refine and len(theta) <= MOST_DENSE_ROWS:
-        for coarseness, hint in itertools.product(_COARSENESSES, hints):
-            yield _levelled(instance, hint, coarseness)
+        yield from (_levelled(instance, hint) for hint in hints)
 
 
-def _levelled(instance: Instance, rough: Array, coarseness: float) -> Array:
+def _levelled(instance: Instance, rough: Array) -> Array:
     """Guess the face from a rough direction, and correct the direction to be level on it."""
     flow, features = instance.flow, instance.features
     rows = np.flatnonzero(np.abs(rough) > _NEGLIGIBLE)
-    mass = flow.forward([evenly(near) for near in greatest_along(instance, rough, coarseness).near])
+    mass = flow.forward(
+        [evenly(near) for near in greatest_along(instance, rough, _COARSENESS).near]
+    )
     size = np.maximum(features.measure(flow, mass)[1], _LEAST_SIZE * features.span)[rows]
     variance = features.variance(flow, mass, np.eye(len(rough))[:, rows])
     scale, values, vectors = Spectrum.of(variance, size)

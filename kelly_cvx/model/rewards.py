@@ -95,8 +95,9 @@ def _refuse_rewards_in_terminal_states(market: CompiledMarket, reward: Values) -
     by_signal = np.broadcast_to(
         reward.array.reshape(-1, reward.shape[3]).T, (len(market.axes.signals), reward.shape[1])
     )
-    in_terminal = by_signal[market.process.terminal]
-    is_ordinary = (in_terminal == 0) | np.isin(in_terminal, by_signal[~market.process.terminal])
+    assert market.process.terminal is not None
+    in_terminal, elsewhere = by_signal[market.process.terminal], by_signal[~market.process.terminal]
+    is_ordinary = (in_terminal == 0) | np.isin(in_terminal, elsewhere)
     if (in_terminal != in_terminal[0]).any() or not is_ordinary.all():
         raise ModelError(
             "reward singles out a terminal state, but an episode ends on entering one and earns "
