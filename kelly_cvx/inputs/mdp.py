@@ -30,8 +30,7 @@ def translate(
 ) -> dict[str, Any]:
     """Give a market's arguments. ``endless`` marks an undiscounted infinite horizon."""
     matrix, axes, states, actions = _transitions(transitions)
-    usable = _by_state_and_action(True if allowed is None else allowed, "allowed", states, actions)
-    require((usable == 0) | (usable == 1), usable, "allowed", "it must be true or false")
+    usable = np.ones((states, actions)) if allowed is None else _allowed(allowed, states, actions)
     ends = np.zeros(0, dtype=int) if terminal is None else _terminal(terminal, states)
     # Without a prior all actions have one price. Over a fixed number of rounds any price would do.
     even = 1.0 if endless and len(ends) else 1 / actions
@@ -53,6 +52,12 @@ def translate(
     with np.errstate(divide="ignore"):
         odds = Table(1 / p_odds, "y x")
     return {"outcomes": actions, "signals": states, "odds": odds, "dynamics": dynamics}
+
+
+def _allowed(allowed: Any, states: int, actions: int) -> Array:
+    usable = _by_state_and_action(allowed, "allowed", states, actions)
+    require((usable == 0) | (usable == 1), usable, "allowed", "it must be true or false")
+    return usable
 
 
 def _prior(prior: Any, states: int, actions: int) -> Array:
