@@ -10,7 +10,7 @@ from kelly_cvx.dual.algorithm_1 import algorithm_1
 from kelly_cvx.dual.passes import Passes
 from kelly_cvx.dual.schedule import GivenSchedule, Monitor, Schedule
 from kelly_cvx.errors import ModelError
-from kelly_cvx.flow.layers import Field
+from kelly_cvx.flow.layers import Field, marking_repeats
 from kelly_cvx.model.instance import Instance
 from kelly_cvx.numerics.arrays import Array
 from kelly_cvx.results.answer import Answer
@@ -31,7 +31,7 @@ class Betting:
         """Audit the unsmoothed bets at ``theta`` against a law and the last prices."""
         assert isinstance(last, Passes)
         exact = Passes(instance, theta) if instance.kinked else last
-        log_prices = [reply.log_prices for reply in last.replies]
+        log_prices = marking_repeats([reply.log_prices for reply in last.replies])
         return Answer.audit(instance, theta, exact.sweep, exact.bets(), law, log_prices)
 
 

@@ -17,6 +17,11 @@ class Repeated(list[T]):
     """The same item in every layer, which is therefore computed only once."""
 
 
+def marking_repeats(items: list[T]) -> list[T]:
+    """Mark a list as repeated if every layer holds the very same item."""
+    return Repeated(items) if all(item is items[0] for item in items) else items
+
+
 def each(function: Callable[..., T], *lists: Sequence[Any]) -> list[T]:
     """Apply a function layer by layer."""
     if all(isinstance(items, Repeated) for items in lists):
