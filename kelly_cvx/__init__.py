@@ -13,6 +13,7 @@ from kelly_cvx.events.backtest import Backtest, backtest
 from kelly_cvx.events.events import Events
 from kelly_cvx.events.odds import decimal_odds, implied_probabilities
 from kelly_cvx.events.policy import Policy, fit
+from kelly_cvx.inputs.bounded import interval
 from kelly_cvx.inputs.table import Table, table
 from kelly_cvx.learn.estimation import estimate, estimate_dynamics
 from kelly_cvx.learn.reward import LearnedReward, learn
@@ -22,6 +23,7 @@ from kelly_cvx.methods.measures import causal_entropy, directed_information, exp
 from kelly_cvx.methods.plan import Plan, plan
 from kelly_cvx.methods.program import Program, to_cvxpy
 from kelly_cvx.methods.simulation import Simulation, simulate
+from kelly_cvx.methods.slate import Slate, slate
 from kelly_cvx.methods.solve import solve
 from kelly_cvx.methods.worst import WorstCase, worst_case
 from kelly_cvx.model.constraints import Constraint
@@ -56,6 +58,7 @@ __all__ = [
     "Program",
     "Report",
     "Simulation",
+    "Slate",
     "Solution",
     "Statistic",
     "Stats",
@@ -77,11 +80,13 @@ __all__ = [
     "fit",
     "growth",
     "implied_probabilities",
+    "interval",
     "kelly",
     "learn",
     "plan",
     "plot",
     "simulate",
+    "slate",
     "solve",
     "table",
     "testing",

@@ -78,9 +78,12 @@ class Game:
 
     ``payoffs`` is [t, x_prev, y, x, asset], with cash as a column of ones if it is allowed, and
     ``dynamics`` is [t, x_prev, y, x, y_next]. A *cell* is a history and its outcome.
+    ``limits`` states what the holdings must meet. With ``doubt``, each chance of the dynamics may
+    be off by that share of itself, and a table is then a cell's mass over ``signals``.
     """
 
-    def __init__(self, payoffs, dynamics, initial, previous, discount):
+    def __init__(self, payoffs, dynamics, initial, previous, discount, limits=None, doubt=0):
+        self.limits, self.doubt = limits or (lambda holdings: [holdings >= 0]), doubt
         self.payoffs, self.discount = payoffs, discount
         self.horizon, self.outcomes, signals = payoffs.shape[:3]
         self.histories, chances = [], []
@@ -113,12 +116,48 @@ class Game:
         rounds = sum(self.discount**t for t in range(self.horizon)) if at is None else 1
         return self.total(feature, at) / rounds
 
-    def tables(self, conditionals):
-        """Give P(x^t‖y^t) in each cell."""
+    def tables(self, conditionals, steering=None):
+        """Give P(x^t‖y^t) in each cell. ``steering(parent, x, y)`` is a signal's true chance."""
         tables = np.array(conditionals)
         for i, parent in enumerate(self.parents):
             tables[i] *= 1 if parent is None else tables[parent]
+            if parent and steering:
+                tables[i] *= steering(*parent, self.histories[i][0][-1]) / self._chance(i)
         return tables
+
+    def _chance(self, i):
+        return self.signals[i, 0] / self.signals[self.parents[i][0], 0]
+
+    def causality(self, tables):
+        """List what makes some tables those of a law."""
+        before, rows, following = cp.sum(tables, axis=1), [], {}
+        for i, parent in enumerate(self.parents):
+            if parent is None:
+                rows.append(before[i] == 1)
+            else:
+                following.setdefault(parent, []).append(i)
+        for parent, own in following.items():
+            if self.doubt:
+                rows.append(cp.abs(before[own] - tables[parent]) <= self.doubt * tables[parent])
+                rows.append(before[own] @ [self._chance(i) for i in own] == tables[parent])
+            else:
+                rows.append(before[own] == tables[parent])
+        return rows
+
+    def divergence(self, tables, model):
+        """Give the mean over the rounds of KL(law‖model)."""
+        masses = cp.sum(tables, axis=1, keepdims=True) @ np.ones((1, self.outcomes))
+        terms = cp.rel_entr(tables, cp.multiply(masses, model[self.states]))
+        return cp.sum(cp.multiply(self.mean(np.ones(model.shape)), terms))
+
+    def transport(self, tables, model, places):
+        """Give the mean cost of moving the model, between outcomes on a line or else at cost 1."""
+        masses = cp.sum(tables, axis=1, keepdims=True) @ np.ones((1, self.outcomes))
+        moved = tables - cp.multiply(masses, model[self.states])
+        costs = cp.sum(cp.abs(moved), axis=1) / 2
+        if places is not None:  # on a line, the area between the two distribution functions
+            costs = cp.abs(moved @ np.triu(np.ones((self.outcomes,) * 2))[:, :-1]) @ np.diff(places)
+        return self.mean(np.ones(model.shape))[:, 0] @ costs
 
     def log_payouts(self, holdings):
         return np.log(np.einsum("hxa,ha->hx", self.payoffs[self.states], holdings))
@@ -129,15 +168,16 @@ class Game:
 
     def best_growth(self, tables):
         """Give the growth of the best bets under a law."""
-        holdings = cp.Variable((len(self.histories), self.payoffs.shape[-1]), nonneg=True)
+        holdings = cp.Variable((len(self.histories), self.payoffs.shape[-1]))
         paid = cp.vstack([matrix @ row for matrix, row in zip(self.payoffs[self.states], holdings)])
         goal = cp.Maximize(self.growth(tables, cp.log(paid)))
-        return cp.Problem(goal, [cp.sum(holdings, axis=1) == 1]).solve(**SOLVER)
+        return cp.Problem(goal, [cp.sum(holdings, axis=1) == 1, *self.limits(holdings)]).solve(
+            **SOLVER
+        )
 
     def worst_growth(self, holdings, knowledge):
         """Give the least growth of some bets, where ``knowledge(tables)`` lists constraints."""
         tables = cp.Variable((len(self.histories), self.outcomes), nonneg=True)
-        before = cp.hstack([1 if parent is None else tables[parent] for parent in self.parents])
-        rows = [cp.sum(tables, axis=1) == before, *knowledge(tables)]
+        rows = [*self.causality(tables), *knowledge(tables)]
         goal = cp.Minimize(self.growth(tables, self.log_payouts(holdings)))
         return cp.Problem(goal, rows).solve(**SOLVER)

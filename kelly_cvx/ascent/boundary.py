@@ -10,11 +10,13 @@ import numpy as np
 
 from kelly_cvx.ascent.cost import MOST_DENSE_ROWS
 from kelly_cvx.ascent.objective import Trace
-from kelly_cvx.audit.extremes import evenly, greatest_along
+from kelly_cvx.audit.extremes import greatest_along
 from kelly_cvx.audit.face import at_range_ends, narrow
+from kelly_cvx.flow.layers import each
 from kelly_cvx.model.instance import Instance
 from kelly_cvx.numerics.arrays import Array
 from kelly_cvx.numerics.hessians import Spectrum
+from kelly_cvx.numerics.softmax import evenly
 from kelly_cvx.progress import Progress
 
 T = TypeVar("T")
@@ -57,6 +59,11 @@ def look_for_face(instance: Instance, theta: Array, step: Array, *, refine: bool
 
 def _directions(instance: Instance, theta: Array, step: Array, refine: bool) -> Iterator[Array]:
     hints = [instance.knowledge.admissible(hint) for hint in (step, theta)]
+    if deviations := list(instance.features.yardsticks):
+        # A model can be part of a conflict. It is never part of a face.
+        yield from (hint.copy() for hint in hints)
+        for hint in hints:
+            hint[deviations] = 0
     hints = [hint / np.abs(hint).max() for hint in hints if hint.any()]
     yield from hints
     if refine and len(theta) <= MOST_DENSE_ROWS:
@@ -67,9 +74,7 @@ def _levelled(instance: Instance, rough: Array) -> Array:
     """Guess the face from a rough direction, and correct the direction to be level on it."""
     flow, features = instance.flow, instance.features
     rows = np.flatnonzero(np.abs(rough) > _NEGLIGIBLE)
-    mass = flow.forward(
-        [evenly(near) for near in greatest_along(instance, rough, _COARSENESS).near]
-    )
+    mass = flow.forward(each(evenly, greatest_along(instance, rough, _COARSENESS).near))
     size = np.maximum(features.measure(flow, mass)[1], _LEAST_SIZE * features.span)[rows]
     variance = features.variance(flow, mass, np.eye(len(rough))[:, rows])
     scale, values, vectors = Spectrum.of(variance, size)

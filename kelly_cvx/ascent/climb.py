@@ -77,7 +77,7 @@ class Climb(Generic[Result]):
             )
             converged = stopping.converged
         if cost.dense and not converged:
-            newton = Newton(instance.knowledge, _unit(smoothing))
+            newton = Newton(instance.knowledge, _unit(smoothing), bounded=not first)
             stopping = NewtonStopping(aim, self._max_steps, _unit(smoothing))
             watch = (NewtonWatch if first else Watch)(instance)
             here, distance = self._ascend(here, smoothing, newton, stopping, watch)
@@ -120,6 +120,9 @@ class Climb(Generic[Result]):
         """Examine the rows that bind at an evaluation."""
         distance = self.distance(here)
         binding = (here.theta != 0) | (distance.miss != 0)
+        linear = binding.copy()
+        linear[list(self.instance.features.yardsticks)] = False  # a deviation repeats no feature
+        binding = linear if linear.any() else binding
         return Collinearity(self.instance, self._broad_law, binding, distance.size)
 
 

@@ -1,5 +1,7 @@
 """Submit the end of a climb to the audit."""
 
+import copy
+
 import numpy as np
 
 from kelly_cvx.ascent.climb import Climb
@@ -31,10 +33,10 @@ def _tilted(instance: Instance, last: Evaluation, size: Array) -> Field:
 
     Large or sharply smoothed multipliers cannot be set finely enough to do so themselves.
     """
-    flow, features, law = instance.flow, instance.features, list(last.law)
+    flow, features, law = instance.flow, instance.features, copy.copy(last.law)
     variance = features.variance(flow, flow.forward(last.law), np.eye(len(size)))
     step = instance.knowledge.maximise_model(variance, last.theta, last.moments, size).step
-    for layer, advantage in flow.advantages(last.law, features.reward(flow, step[:, None])):
+    for layer, advantage in features.advantages(flow, last.law, step[:, None]):
         law[layer] = law[layer] * (1 + np.clip(advantage[..., 0], -_MAX_TILT, _MAX_TILT))
         law[layer] /= law[layer].sum(axis=0)
     return law

@@ -43,6 +43,8 @@ def _to_the_top(climb: Climb[Result], tol: float, start: Array | None) -> Result
     smoothing, here = climb.first_smoothing, climb.origin
     if start is not None and np.abs(start).max(initial=0) < DIVERGING:
         here = climb.best(here, climb.evaluate(start, smoothing))
+    if (guess := climb.instance.first_guess(climb.origin.moments)).any():
+        here = climb.best(here, climb.evaluate(guess, smoothing))
     small, goal = climb.instance.flow.cells <= _SMALL, min(tol, _LOOSEST_TOL)
     here = climb.run(here, smoothing, goal / (_SPARE_DIGITS if small and climb.cost.cheap else 2))
     if smoothing:

@@ -12,10 +12,15 @@ _SHORT_STEP = 1e-4  # after it the Hessian has hardly changed, and the next step
 
 
 class Newton:
-    """Steps from the dense Hessian. ``unit`` is the length over which the Hessian changes."""
+    """Steps from the dense Hessian. ``unit`` is the length over which the Hessian changes.
 
-    def __init__(self, knowledge: Knowledge, unit: float) -> None:
-        self._knowledge, self._unit = knowledge, unit
+    Between sharp kinks there may be no curvature, and rounding would then steer the step. If it is
+    ``bounded``, a step longer than the multipliers themselves is damped (Levenberg and Marquardt).
+    That must wait until any face is known, since such steps are how one is found.
+    """
+
+    def __init__(self, knowledge: Knowledge, unit: float, *, bounded: bool) -> None:
+        self._knowledge, self._unit, self._bounded = knowledge, unit, bounded
         self._hessian = np.zeros((0, 0))
         self._rows = np.zeros(knowledge.size, dtype=bool)
         self._stale = True
@@ -35,7 +40,10 @@ class Newton:
         model = self._knowledge.maximise_model(
             self._hessian, theta, evaluation.moments, distance.size
         )
-        self.flat = model.flat
+        self.flat, reach = model.flat, 1 + np.abs(theta).max()
+        if self._bounded and np.abs(model.step).max() > reach:
+            damped = self._hessian + np.diag(np.abs(distance.miss) / reach)
+            model = self._knowledge.maximise_model(damped, theta, evaluation.moments, distance.size)
         self._stale = np.abs(model.step).max() >= _SHORT_STEP * self._unit
         return model.step
 

@@ -4,7 +4,9 @@ Below: for any bets and any θ, every law that meets the constraints has
 
     E[Σ log payout] >= σ(θ) + min over all laws of E[Σ log payout - θ·f],
 
-and that minimum is one hard pass. Above: under a law p that meets the constraints, no bets grow
+and that minimum is one hard pass, or a soft one where θ charges a deviation from a model.
+
+Above: under a law p that meets the constraints, no bets grow
 faster than E[Σ log(p / r)], for any prices r at which no asset is worth more than it costs.
 """
 
@@ -18,6 +20,7 @@ from kelly_cvx.audit.miss import Miss
 from kelly_cvx.errors import ConvergenceError
 from kelly_cvx.flow.flow import Mass
 from kelly_cvx.flow.layers import Field, each, finite
+from kelly_cvx.flow.steering import Steered
 from kelly_cvx.model.instance import Instance
 from kelly_cvx.numerics.arrays import Array
 
@@ -99,7 +102,9 @@ def certify(
     moments, _ = instance.features.measure(instance.flow, mass)
     miss = Miss.of(instance, moments)
     gap = abs(upper - lower) + miss.worth(theta)
-    return Certificate(lower, max(upper, lower), gap, miss.residual)
+    moves = mass.law.moves if isinstance(mass.law, Steered) else []
+    residual = max([miss.residual, *(move.bounds.miss(move.chances) for move in moves)])
+    return Certificate(lower, max(upper, lower), gap, residual)
 
 
 def audit_worst_case(instance: Instance, log_payouts: Field, theta: Array, mass: Mass) -> Audited:
@@ -125,7 +130,7 @@ def guaranteed(
             if (ruinous & reached[layer]).any():
                 return -np.inf
         reward.append(np.where(usable, earned - np.where(pays, paid, 0.0), -np.inf))
-    return instance.knowledge.support(theta) - greatest(flow, reward, guess).total
+    return instance.knowledge.support(theta) - greatest(instance, theta, reward, guess).total
 
 
 def affordable(instance: Instance, log_prices: Field) -> Field:

@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kelly_cvx.flow.flow import Flow
+from kelly_cvx.books.placed import Placed
 from kelly_cvx.flow.layers import Field, each, finite
 from kelly_cvx.flow.sweep import Sweep
 from kelly_cvx.model.instance import Instance
 from kelly_cvx.numerics.arrays import Array
+from kelly_cvx.numerics.softmax import evenly
 
 ROUNDING = 1e-13
 """The relative error of a sum of rewards."""
@@ -21,25 +22,39 @@ class Extreme(NamedTuple):
     law: Field
     near: Field
     """The cells that are within the resolution of the best in their node."""
+    penalised: bool = False
+    """Whether a deviation counts, so that the best law need not keep to the best cells."""
 
 
-def evenly(cells: Array) -> Array:
-    """Spread each node's probability evenly over its marked outcomes."""
-    return np.asarray(cells / cells.sum(axis=0))
+def greatest(instance: Instance, theta: Array, reward: Field, guess: Field | None = None) -> Sweep:
+    """Maximise a reward, less the deviations at their multipliers in θ, over all laws.
+
+    A cell that no law may use has the reward minus infinity.
+    """
+    return _maximised(instance, theta, reward, guess)[0]
 
 
-def greatest(flow: Flow, reward: Field, guess: Field | None = None) -> Sweep:
-    """Maximise over all laws. A cell that no law may use has the reward minus infinity."""
-    sweep = flow.begin_sweep()
+def _maximised(
+    instance: Instance, theta: Array, reward: Field, guess: Field | None
+) -> tuple[Sweep, Field]:
+    """Give the values too, and the law that attains them if the deviations have a say in it."""
+    sweep, law, backups = instance.flow.begin_sweep(), {}, None
+    if instance.pinned is not None or instance.weights(theta).any():
+        backups = instance.penalised(each(Placed, instance.log_p_odds), theta)
     if guess is None and sweep.needs_start:
         guess = each(evenly, finite(reward))
     if guess is not None:
         sweep.start_from(guess, reward)
     for layer in sweep:
-        Q = flow.Q(layer, reward, sweep.V_after(layer))
-        V = Q.max(axis=0)
-        sweep.record(layer, V, evenly(Q == V) if sweep.iterates else None)
-    return sweep
+        Q = reward[layer] + sweep.expect_next(layer)
+        if backups is None:
+            V = Q.max(axis=0)
+            sweep.record(layer, V, evenly(Q == V) if sweep.iterates else None)
+        else:
+            V, reply = backups[layer].backup(Q, 0.0)
+            law[layer] = reply.law
+            sweep.record(layer, V, reply.law)
+    return sweep, [law[layer] for layer in range(len(law))]
 
 
 def greatest_along(instance: Instance, direction: Array, resolution: float = 0.0) -> Extreme:
@@ -47,19 +62,18 @@ def greatest_along(instance: Instance, direction: Array, resolution: float = 0.0
 
     ``resolution`` is the direction's error, relative to a largest entry of one.
     """
-    flow = instance.flow
-    reward = each(
-        lambda earned, log_p_odds: np.where(log_p_odds > -np.inf, earned, -np.inf),
-        instance.features.reward(flow, direction),
-        instance.log_p_odds,
-    )
-    relative = max(resolution, ROUNDING)
+    flow, usable = instance.flow, finite(instance.log_p_odds)
+    earned = instance.features.reward(flow, direction)
+    reward = each(lambda cells, amount: np.where(cells, amount, -np.inf), usable, earned)
+    sweep, law = _maximised(instance, direction, reward, None)
+    if law:
+        return Extreme(sweep, sweep.lookahead.steered(law), usable, penalised=True)
+    relative, near = max(resolution, ROUNDING), []
     # Sums of one sign do not cancel, so even a chance of 1e-30 of a loss tells cells apart.
     absolute = relative if resolution or max(each(np.max, reward)) > 0 else 0.0
-    extreme = Extreme(greatest(flow, reward), [], [])
     for layer in range(len(flow)):
-        Q = flow.Q(layer, reward, extreme.sweep.V_after(layer))
+        Q = flow.Q(layer, reward, sweep.V_after(layer))
         V = Q.max(axis=0)
-        extreme.law.append(evenly(Q == V))
-        extreme.near.append(Q >= V - absolute - relative * np.abs(V))
-    return extreme._replace(law=extreme.sweep.attaining or extreme.law)
+        law.append(evenly(Q == V))
+        near.append(Q >= V - absolute - relative * np.abs(V))
+    return Extreme(sweep, sweep.attaining or sweep.lookahead.steered(law), near)

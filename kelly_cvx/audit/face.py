@@ -8,12 +8,13 @@ Solvers may propose any direction: only this module removes cells.
 
 import numpy as np
 
-from kelly_cvx.audit.extremes import ROUNDING, evenly, greatest_along
+from kelly_cvx.audit.extremes import ROUNDING, greatest_along
 from kelly_cvx.errors import InfeasibleError
 from kelly_cvx.flow.layers import each, finite
 from kelly_cvx.knowledge.quadratic import INCONSISTENT
 from kelly_cvx.model.instance import Instance
 from kelly_cvx.numerics.arrays import Array
+from kelly_cvx.numerics.softmax import evenly
 
 _LOST_IN_ROUNDING = 100 * ROUNDING
 
@@ -40,14 +41,15 @@ def narrow(instance: Instance, direction: Array, resolution: float) -> Instance 
     extreme = greatest_along(instance, direction, resolution)
     moments, magnitudes = features.measure(flow, flow.forward(extreme.law))
     # The moments give H(d) with less rounding, unless the sweep's total is only a bound on it.
-    maximum = extreme.sweep.total if extreme.sweep.bounds else float(direction @ moments)
+    bounded = extreme.sweep.bounds or extreme.penalised
+    maximum = extreme.sweep.total if bounded else float(direction @ moments)
     target = knowledge.target(direction, moments)
     slack = maximum - direction @ target  # H(d) - σ(d)
     size = np.abs(direction) @ (magnitudes + np.abs(target))
     centring = np.abs(direction) @ np.abs(features.shift / features.scale)
-    if slack < -INCONSISTENT * size - ROUNDING * centring:
+    if slack < -INCONSISTENT * size - ROUNDING * (centring + extreme.penalised * instance.weight):
         raise SeparationError(instance, direction)
-    if slack > ROUNDING * size:
+    if slack > ROUNDING * size or extreme.penalised:
         return None
 
     # Cells so rare that using them freely would be lost in the rounding are not proved unusable.

@@ -35,6 +35,26 @@ class Bets(NamedTuple):
     log_stakes: Array
     """Logarithms, because a worst case can lean on a stake far too small to store directly."""
     cash: Array
+    short: Array | None = None
+    """Marks the stakes that are negative, if any are."""
+
+    @classmethod
+    def of(cls, stakes: Array, cash: Array | None = None) -> "Bets":
+        """Take stakes of either sign. By default the cash is what they leave."""
+        short = stakes < 0
+        cash = 1 - stakes.sum(axis=0) if cash is None else cash
+        return cls(log(np.abs(stakes)), cash, short if short.any() else None)
+
+    @property
+    def stakes(self) -> Array:
+        """The stakes, with their signs."""
+        sizes = np.exp(self.log_stakes)
+        return sizes if self.short is None else np.where(self.short, -sizes, sizes)
+
+    def at(self, nodes: Array | slice) -> "Bets":
+        """Give the bets of some of the nodes."""
+        short = None if self.short is None else self.short[:, nodes]
+        return Bets(self.log_stakes[:, nodes], self.cash[nodes], short)
 
 
 @dataclass(slots=True, eq=False)
@@ -50,11 +70,36 @@ class Reply:
         return gram(self.law * (mass / self.temperature), advantage)
 
 
-class Backup(Protocol):
-    """One round of a backward pass."""
+class Growth(NamedTuple):
+    """The bettor's growth under a law p, as E_p[log_payouts] + divergence * KL(p‖prices)."""
 
-    def backup(self, Q: Array, smoothing: float) -> tuple[Array, Reply]:
-        """Give V and the reply that attains it. Q may be overwritten."""
+    log_payouts: Array | float
+    divergence: float
+    free_prices: Array
+    matrices: Array
+    """Where the prices are free, the payoffs that limit them, as (nodes, outcomes, assets)."""
+
+
+class Backup(Protocol):
+    """One round of a backward pass. The methods are those of :class:`Book`."""
+
+    def backup(self, Q: Array, smoothing: float) -> tuple[Array, Reply]: ...  # noqa: D102
+
+
+class Opponent(Protocol):
+    """What the adversary plays against in one round: a book, or bets that are placed already."""
+
+    log_p_odds: Array
+
+    def backup(self, Q: Array, smoothing: float, penalty: float = 0.0) -> tuple[Array, Reply]: ...  # noqa: D102
+    def growth(self) -> Growth: ...  # noqa: D102
+    def prices(self, law: Array) -> Array: ...  # noqa: D102
+
+
+class Bettor(Protocol):
+    """A backup that also gives the bets."""
+
+    def bets(self, Q: Callable[[], Array], reply: Reply) -> Bets: ...  # noqa: D102
 
 
 class Book(ABC):
@@ -67,7 +112,7 @@ class Book(ABC):
     stakes_role: ClassVar[Role]
     """What a strategy may depend on, and the axis that its stakes run along."""
     closed_form: ClassVar[bool]
-    """Whether the backup is a formula. The dual serves only such books."""
+    """Whether the backup is a formula."""
     holds_cash: ClassVar[bool] = False
 
     def __init__(self, log_p_odds: Array) -> None:
@@ -103,16 +148,16 @@ class Book(ABC):
         """Lower some prices until no payout is worth more than it costs."""
 
     @abstractmethod
-    def backup(self, Q: Array, smoothing: float) -> tuple[Array, Reply]:
+    def backup(self, Q: Array, smoothing: float, penalty: float = 0.0) -> tuple[Array, Reply]:
         """Give V and the reply that attains it. Q may be overwritten.
 
-        Free prices put a kink in V at every tie. Charging the adversary ``smoothing`` times
-        KL(p‖P_odds) in those nodes removes it.
+        The adversary is charged ``penalty`` times KL(p‖P_odds) in every node. Free prices put a
+        kink in V at every tie, and a further charge of ``smoothing`` in those nodes removes it.
         """
 
     @abstractmethod
     def bets(self, Q: Callable[[], Array], reply: Reply) -> Bets:
-        """Give the cheapest bets that pay e^Q, scaled to cost one, from an unsmoothed reply."""
+        """Give the bets that pay law / prices, from an unsmoothed reply to Q."""
 
     @abstractmethod
     def kelly(self, law: Array) -> Bets:
@@ -126,7 +171,34 @@ class Book(ABC):
     def as_payoffs(self) -> "Book":
         """Restate the book by payoff matrices, which the primal solves without any formula."""
 
+    @property
+    @abstractmethod
+    def returns(self) -> Array:
+        """What one unit on each asset returns, as (outcomes, nodes, assets)."""
+
     # What follows from those.
+
+    def prices(self, law: Array) -> Array:
+        """Give the log prices that bound the growth under p most tightly: p / Kelly's payout."""
+        return log(law) - np.where(law > 0, self.log_payouts(self.kelly(law)), 0.0)
+
+    def growth(self) -> Growth:
+        """Describe the best growth under any law."""
+        return Growth(
+            0.0, 1.0, self.free_prices, self.at(np.flatnonzero(self.free_prices)).matrices
+        )
+
+    @cached_property
+    def matrices(self) -> Array:
+        """The returns as (nodes, outcomes, assets), with any cash as the last asset."""
+        returns = self.returns.transpose(1, 0, 2)
+        return np.concatenate(
+            [returns, np.ones((*returns.shape[:2], int(self.holds_cash)))], axis=2
+        )
+
+    def unhedged(self, stakes: Array, least: Array) -> Array:
+        """Give stakes, no less than ``least``, that pay the same with more held as cash."""
+        return stakes
 
     @cached_property
     def kinked(self) -> bool:
@@ -140,14 +212,16 @@ class Book(ABC):
 
     def as_law(self, bets: Bets) -> Array:
         """Read bets as a law where prices are not free. Cash is then a stake of P_odds on each."""
-        return np.asarray(np.exp(bets.log_stakes) + bets.cash * np.exp(self.log_p_odds))
+        return np.asarray(bets.stakes + bets.cash * np.exp(self.log_p_odds))
 
     def scaled(self, bets: Bets, share: float) -> Bets:
         """Keep a share of the wealth in some bets, and put the rest in the neutral one."""
         neutral = self.neutral()
+        cash = share * bets.cash + (1 - share) * neutral.cash
+        if bets.short is not None:
+            return Bets.of(share * bets.stakes + (1 - share) * neutral.stakes, cash)
         log_kept, log_rest = log(np.array([share, 1 - share]))
-        log_stakes = np.logaddexp(log_kept + bets.log_stakes, log_rest + neutral.log_stakes)
-        return Bets(log_stakes, share * bets.cash + (1 - share) * neutral.cash)
+        return Bets(np.logaddexp(log_kept + bets.log_stakes, log_rest + neutral.log_stakes), cash)
 
     # Stakes as users write them, with the cash left unsaid.
 
@@ -161,19 +235,14 @@ class Book(ABC):
     def from_stakes(cls, stakes: Array) -> Bets:
         """Hold as cash what the stakes leave over, beyond their rounding."""
         left = 1 - stakes.sum(axis=0)
-        held = (left > _UNSTAKED * len(stakes)) & cls.holds_cash
-        return Bets(log(stakes), np.where(held, left, 0.0))
+        held = (np.abs(left) > _UNSTAKED * len(stakes)) & cls.holds_cash
+        return Bets.of(stakes, np.where(held, left, 0.0))
 
     @classmethod
     def spent(cls, stakes: Array, rounding: float = 0.0) -> Array:
         """Give the wealth that some stakes account for, which should be one."""
         staked = stakes.sum(axis=0)
         return np.where((staked < 1 - rounding) & cls.holds_cash, 1.0, staked)
-
-    @classmethod
-    def allows(cls, bets: Bets) -> bool:
-        """Tell whether bets that were made for another book can be placed in this one."""
-        return cls.holds_cash or not bets.cash.any()
 
     @classmethod
     def columns(cls, assets: Sequence[Any]) -> Sequence[Any]:
@@ -183,8 +252,7 @@ class Book(ABC):
     @classmethod
     def shares(cls, bets: Bets) -> Array:
         """Give the numbers under those headings."""
-        stakes = np.exp(bets.log_stakes)
-        return np.vstack([stakes, bets.cash]) if cls.holds_cash else stakes
+        return np.vstack([bets.stakes, bets.cash]) if cls.holds_cash else bets.stakes
 
 
 def within_budget(log_prices: Array, greatest_worth: Array) -> Array:

@@ -15,7 +15,7 @@ from kelly_cvx.flow.process import Process
 from kelly_cvx.inputs.axes import Axes
 from kelly_cvx.inputs.roles import LAW, ODDS
 from kelly_cvx.inputs.values import Values
-from kelly_cvx.numerics.arrays import Array, log
+from kelly_cvx.numerics.arrays import Array, check_entries, log
 from kelly_cvx.numerics.softmax import log_softmax, softmax
 
 FAIR = 1e-12
@@ -31,8 +31,11 @@ class Odds(Book):
     stakes_role = LAW
     closed_form = True
 
-    def backup(self, Q: Array, smoothing: float) -> tuple[Array, Reply]:
+    def backup(self, Q: Array, smoothing: float, penalty: float = 0.0) -> tuple[Array, Reply]:
         """Take the relative softmax: V = log Σ P_odds e^Q, and the law P_odds e^(Q - V)."""
+        if penalty:  # the objective is that same divergence, so a penalty only scales it
+            V, law = softmax(Q / (1 + penalty) + self.log_p_odds)
+            return (1 + penalty) * V, Reply(law, self.log_p_odds, temperature=1 + penalty)
         Q += self.log_p_odds
         V, law = softmax(Q)
         return V, Reply(law, self.log_p_odds, temperature=1.0)
@@ -40,7 +43,7 @@ class Odds(Book):
     def bets(self, Q: Callable[[], Array], reply: Reply) -> Bets:
         if reply.law.min() > _UNDERFLOW:
             return self._staking(np.log(reply.law))
-        return self._staking(log_softmax(Q() + self.log_p_odds))
+        return self._staking(log_softmax(Q() / reply.temperature + self.log_p_odds))
 
     def kelly(self, law: Array) -> Bets:
         return self._staking(log(law))  # Theorem 1: bet the law, whatever the odds
@@ -73,10 +76,14 @@ class Odds(Book):
     def at(self, nodes: Array) -> Book:
         return type(self)(self.log_p_odds[:, nodes])
 
-    def as_payoffs(self) -> Book:
+    @property
+    def returns(self) -> Array:
         odds = np.where(self.log_p_odds > -np.inf, np.exp(-self.log_p_odds), 0.0)
-        diagonal = odds[..., None] * np.eye(len(odds))[:, None]
-        return (PayoffsWithCash if self.holds_cash else Payoffs)(self.log_p_odds, diagonal)
+        check_entries(odds.size * len(odds), "the odds as payoff matrices")
+        return np.asarray(odds[..., None] * np.eye(len(odds))[:, None])
+
+    def as_payoffs(self) -> Payoffs:
+        return (PayoffsWithCash if self.holds_cash else Payoffs)(self.log_p_odds, self.returns)
 
     @classmethod
     def read(cls, values: Values, axes: Axes) -> tuple[Values, tuple[Values, ...]]:

@@ -19,11 +19,13 @@ from kelly_cvx.flow.process import Process
 from kelly_cvx.inputs.axes import Axes
 from kelly_cvx.inputs.roles import HOLDINGS, PAYOFFS
 from kelly_cvx.inputs.values import Values
-from kelly_cvx.numerics.arrays import Array, log
+from kelly_cvx.numerics.arrays import TINY, Array, log
 from kelly_cvx.numerics.softmax import softmax
 
-_NO_EDGE = 1e-13  # an expected return within this of one is rounding
-_CERTIFIED = 1e-8  # the most growth that a bet under a known law may give up
+NO_EDGE = 1e-13
+"""An expected return within this of one is rounding."""
+CERTIFIED = 1e-8
+"""The most growth that a bet under a known law may give up."""
 
 
 @dataclass(slots=True, eq=False)
@@ -34,82 +36,97 @@ class _PortfolioReply(Reply):
         # The prices move too, with what each outcome's price is worth.
         solved = self.portfolios
         weights = mass / self.temperature**2 / (solved.marginal * solved.prices).sum(axis=1)
-        change = solved.marginal[..., None] * advantage.transpose(1, 0, 2)
+        change = np.zeros((*solved.marginal.shape, advantage.shape[2]))
+        change[:, : len(advantage)] = advantage.transpose(1, 0, 2)
+        change *= solved.marginal[..., None]
         return Reply.curvature(self, mass, advantage) + solved.response(weights, change)
 
 
 class Payoffs(Book):
-    """Everything is staked on the assets. ``matrices`` is (outcomes, nodes, assets)."""
+    """Everything is staked on the assets."""
 
     argument = "payoffs"
     role = PAYOFFS
     stakes_role = HOLDINGS
     closed_form = False
 
-    def __init__(self, log_p_odds: Array, matrices: Array) -> None:
+    def __init__(self, log_p_odds: Array, returns: Array) -> None:
         super().__init__(log_p_odds)
-        self._stated = matrices
+        self._returns = returns
 
-    @cached_property
-    def matrices(self) -> Array:
-        """The payoffs as (nodes, outcomes, assets), with any cash as the last asset."""
-        outcomes, nodes, _ = self._stated.shape
-        cash = np.ones((nodes, outcomes, int(self.holds_cash)))
-        return np.concatenate([self._stated.transpose(1, 0, 2), cash], axis=2)
+    @property
+    def returns(self) -> Array:
+        return self._returns
 
-    def backup(self, Q: Array, smoothing: float) -> tuple[Array, Reply]:
-        # Smoothed, V = log max Σ (r e^Q P_odds^ε)^power / power.
-        power, possible = 1 / (1 + smoothing), self.log_p_odds > -np.inf
-        prior = np.where(possible, self.log_p_odds, 0.0)
+    def backup(self, Q: Array, smoothing: float, penalty: float = 0.0) -> tuple[Array, Reply]:
+        # At the charge ε, V = log max Σ (r e^Q P_odds^ε)^power / power.
+        temperature, possible = 1 + smoothing + penalty, self.log_p_odds > -np.inf
+        power, prior = 1 / temperature, np.where(possible, self.log_p_odds, 0.0)
         log_weights = np.where(possible, power * Q + (1 - power) * prior, -np.inf)
         solved = optimise(self.matrices, log_weights.T, power)
-        log_prices = solved.log_prices.T
+        log_prices = solved.log_prices.T[: len(Q)]
         V, law = softmax(log_weights + power * log_prices)
-        return V / power, _PortfolioReply(law, log_prices, 1 + smoothing, solved)
+        return V / power, _PortfolioReply(law, log_prices, temperature, solved)
 
     def bets(self, Q: Callable[[], Array], reply: Reply) -> Bets:
         assert isinstance(reply, _PortfolioReply)
-        return self._split(reply.portfolios.holdings(self.log_p_odds.T > -np.inf, self.holds_cash))
+        bets = self.placed(reply.portfolios, self.log_p_odds > -np.inf)
+        if not self.may_abstain:
+            return bets
+        return _abstaining(bets, reply.portfolios.cash_suffices(len(self.log_p_odds)))
+
+    @property
+    def may_abstain(self) -> bool:
+        """Whether nothing need be staked."""
+        return self.holds_cash
 
     def kelly(self, law: Array) -> Bets:
-        chances = law.T
-        holdings = optimise(self.matrices, log(chances), 0.0).holdings(chances > 0, self.holds_cash)
-        if self.holds_cash:
-            no_edge = self._worth(chances) <= 1 + _NO_EDGE
-            holdings[no_edge] = np.eye(holdings.shape[1])[-1]
-        # No holding grows faster than this one by more than the log of its best asset's return.
-        paid = (self.matrices @ holdings[..., None])[..., 0]
-        prices = np.divide(chances, paid, out=np.zeros(paid.shape), where=chances > 0)
-        gap = self._worth(prices).max() - 1
-        if not gap <= _CERTIFIED:
+        solved, happens = optimise(self.matrices, log(law).T, 0.0), law > 0
+        bets, log_prices = self.placed(solved, happens), solved.log_prices.T[: len(law)]
+        if self.may_abstain:
+            bets = _abstaining(bets, self.worth(law) <= 1 + NO_EDGE)
+        # No bets grow faster than KL(law‖prices), for any affordable prices.
+        log_paid = np.where(happens, self.log_payouts(bets), 0.0)
+        given_up = np.log(np.maximum(law, TINY)) - self.affordable(log_prices) - log_paid
+        gap = (law * given_up).sum(axis=0).max()
+        if not gap <= CERTIFIED:
             raise ConvergenceError(f"the best stakes could be certified only to {gap:.1e}")
-        return self._split(holdings)
+        return bets
 
-    def _split(self, holdings: Array) -> Bets:
-        assets = self._stated.shape[2]
+    def prices(self, law: Array) -> Array:
+        # An outcome without mass has a price too, where its payout would else be negative.
+        return optimise(self.matrices, log(law).T, 0.0).log_prices.T[: len(law)]
+
+    def placed(self, solved: Portfolios, usable: Array) -> Bets:
+        """Turn solved portfolios into bets. Only the payouts of usable cells matter."""
+        holdings, assets = solved.holdings(usable.T), self.returns.shape[2]
         return Bets(log(holdings[:, :assets].T), holdings[:, assets:].sum(axis=1))
 
-    def _worth(self, prices: Array) -> Array:
-        """Give the greatest worth of any asset, at prices of shape (nodes, outcomes)."""
-        return np.asarray(np.einsum("sx,sxa->sa", prices, self.matrices).max(axis=1))
+    def worth(self, prices: Array) -> Array:
+        """Give the greatest worth of any payout."""
+        return np.asarray(np.einsum("xs,sxa->sa", prices, self.matrices).max(axis=1))
+
+    def payouts(self, bets: Bets) -> Array:
+        """Give the multiple of wealth held after each outcome."""
+        return np.asarray(np.einsum("xsa,as->xs", self.returns, bets.stakes) + bets.cash)
 
     def neutral(self) -> Bets:
         raise ModelError("a payoff matrix without cash has no neutral bet to scale towards")
 
     def log_payouts(self, bets: Bets) -> Array:
-        return log(np.einsum("xsa,as->xs", self._stated, np.exp(bets.log_stakes)) + bets.cash)
+        return log(self.payouts(bets))
 
     def affordable(self, log_prices: Array) -> Array:
-        return within_budget(log_prices, self._worth(np.exp(log_prices).T))
+        return within_budget(log_prices, self.worth(np.exp(log_prices)))
 
     @cached_property
     def free_prices(self) -> Array:
         return np.ones(self.log_p_odds.shape[1], dtype=bool)
 
     def at(self, nodes: Array) -> Book:
-        return type(self)(self.log_p_odds[:, nodes], self._stated[:, nodes])
+        return type(self)(self.log_p_odds[:, nodes], self.returns[:, nodes])
 
-    def as_payoffs(self) -> Book:
+    def as_payoffs(self) -> "Payoffs":
         return self
 
     @classmethod
@@ -135,5 +152,12 @@ class PayoffsWithCash(Payoffs):
     holds_cash = True
 
     def neutral(self) -> Bets:
-        _, nodes, assets = self._stated.shape
+        _, nodes, assets = self.returns.shape
         return Bets(np.full((assets, nodes), -np.inf), np.ones(nodes))
+
+
+def _abstaining(bets: Bets, nodes: Array) -> Bets:
+    """Stake nothing in some nodes."""
+    log_stakes = np.where(nodes, -np.inf, bets.log_stakes)
+    short = None if bets.short is None else bets.short & ~nodes
+    return Bets(log_stakes, np.where(nodes, 1.0, bets.cash), short)

@@ -14,15 +14,12 @@ import numpy as np
 
 from kelly_cvx.numerics.arrays import Array
 from kelly_cvx.numerics.hessians import gram
+from kelly_cvx.numerics.interior import FINISHING_STEPS, FIRST_CENTRING, barrier_for, step_for
 
 _MAX_STEPS = 80
-_LAST_BARRIER = 1e-15
-_FINISHING_STEPS = 2  # at the last barrier, where Newton's method doubles its digits
-_TO_THE_BOUNDARY = 0.995  # the share of the way to a zero that one step may go
-# The barrier is cut to this share of the gap: more boldly after a long step.
-_FIRST_CENTRING, _BOLDEST_CENTRING, _SAFEST_CENTRING = 0.2, 0.02, 0.5
 _RIDGE = 1e-15  # redundant assets would make the Newton system singular
-_DUST = 3e-10  # a share of every payout below this comes from the barrier alone
+DUST = 3e-10
+"""A share of every payout below this comes from the barrier alone."""
 
 
 class Portfolios(NamedTuple):
@@ -48,50 +45,54 @@ class Portfolios(NamedTuple):
         by_prices = gram(weights[:, None] * self.compliance, unhedged)
         return by_prices + gram(weights[:, None] * self.stiffness, stakes_move)
 
-    def holdings(self, possible: Array, cash: bool) -> Array:
-        """Give the stakes as fractions, without the barrier's dust. Cash is the last asset."""
-        cost = self.stakes.sum(axis=1, keepdims=True)
-        stakes = self.stakes / cost
+    def cash_suffices(self, outcomes: int) -> Array:
+        """Mark the nodes in which the last asset alone covers every outcome, at no more cost."""
+        needed = (self.marginal[:, :outcomes] / self.payoffs[:, :outcomes, -1]).max(axis=1)
+        return np.asarray(needed <= self.stakes.sum(axis=1) * (1 + DUST))
+
+    def holdings(self, possible: Array) -> Array:
+        """Give the stakes as fractions, without the barrier's dust."""
+        stakes = self.stakes / self.stakes.sum(axis=1, keepdims=True)
         paid = self.payoffs * stakes[:, None]
         share = paid / paid.sum(axis=2, keepdims=True) * possible[..., None]
-        stakes = np.where(share.max(axis=1) > _DUST, stakes, 0.0)
-        if cash:
-            # Where cash alone covers every outcome at no more cost, nothing is staked.
-            needed = (self.marginal / self.payoffs[..., -1]).max(axis=1)
-            stakes[needed <= cost[:, 0] * (1 + _DUST)] = np.eye(stakes.shape[1])[-1]
+        stakes = np.where(share.max(axis=1) > DUST, stakes, 0.0)
         return np.asarray(stakes / stakes.sum(axis=1, keepdims=True))
 
 
-def optimise(payoffs: Array, log_weights: Array, power: float) -> Portfolios:
-    """Solve each node's problem. ``payoffs`` is (nodes, outcomes, assets); a is e^log_weights."""
+def optimise(payoffs: Array, log_weights: Array, power: Array | float) -> Portfolios:
+    """Solve each node's problem. ``payoffs`` is (nodes, outcomes, assets); a is e^log_weights.
+
+    Outcomes beyond the weights have none, and only keep their payouts from being negative.
+    """
     nodes, outcomes, assets = payoffs.shape
-    unit = payoffs.max(axis=2)
+    unit = np.abs(payoffs).max(axis=2)
+    unit[unit == 0] = 1
     payoffs = payoffs / unit[..., None]
+    weightless = np.full((nodes, outcomes - log_weights.shape[1]), -np.inf)
+    log_weights = np.hstack([log_weights, weightless])
     log_weights = log_weights - power * np.log(unit)
     weights = np.exp(log_weights - log_weights.max(axis=1, keepdims=True))
+    is_limit = (weights == 0) & (payoffs.min(axis=2) < 0)
 
     prices, surplus = np.full((nodes, outcomes), 0.5 / outcomes), np.ones((nodes, outcomes))
     stakes, slack = np.ones((nodes, assets)), np.ones((nodes, assets))
-    centring, finishing = np.full((nodes, 1), _FIRST_CENTRING), 0
+    centring, finishing = np.full((nodes, 1), FIRST_CENTRING), 0
     for _ in range(_MAX_STEPS):
         marginal = weights * prices ** (power - 1)
         compliance = 1 / (((1 - power) * marginal + surplus) / prices)
         stiffness = slack / stakes
-        if finishing == _FINISHING_STEPS:
+        if finishing == FINISHING_STEPS:
             break
         unpaid = marginal - (payoffs @ stakes[..., None])[..., 0]
         unspent = 1 - (prices[:, None] @ payoffs)[:, 0]
 
-        # The barrier must not fall far below the error. All the pairs share that floor, or with
-        # many assets their total gap would exceed the error and feed it.
         gap = ((prices * surplus).sum(axis=1) + (stakes * slack).sum(axis=1))[:, None]
         error = np.abs(prices * (unpaid + surplus)).max(axis=1, keepdims=True)
-        pairs = outcomes + assets
-        barrier = np.maximum(centring * np.maximum(gap, error) / pairs, _LAST_BARRIER)
-        finishing += bool(
-            (barrier == _LAST_BARRIER).all() and gap.max() < 3 * pairs * _LAST_BARRIER
-        )
+        barrier, at_end = barrier_for(gap, error, outcomes + assets, centring)
+        finishing += at_end
 
+        # Limits may leave no room between them, so the barrier eases each by its own size.
+        unpaid -= barrier * is_limit
         free_move = compliance * (unpaid + barrier / prices)
         wanted = barrier / stakes - unspent
         d_stakes = _solve(payoffs, compliance, stiffness, free_move[..., None], wanted[..., None])
@@ -102,9 +103,8 @@ def optimise(payoffs: Array, log_weights: Array, power: float) -> Portfolios:
 
         moves = ((prices, d_prices), (surplus, d_surplus), (stakes, d_stakes), (slack, d_slack))
         fall = -np.hstack([move / value for value, move in moves]).min(axis=1, keepdims=True)
-        length = _TO_THE_BOUNDARY / np.maximum(fall, _TO_THE_BOUNDARY)
+        length, centring = step_for(fall)
         prices, surplus, stakes, slack = (value + length * move for value, move in moves)
-        centring = np.clip((1 - length) ** 2, _BOLDEST_CENTRING, _SAFEST_CENTRING)
     return Portfolios(
         np.log(prices / unit), payoffs, prices, stakes, marginal, compliance, stiffness
     )

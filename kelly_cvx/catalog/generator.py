@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from kelly_cvx.inputs.scalars import fraction, whole_number
+from kelly_cvx.inputs.bounded import Bounded, interval
+from kelly_cvx.inputs.scalars import choices, fraction, whole_number
 from kelly_cvx.inputs.table import Table, table
 from kelly_cvx.methods.measures import expected
 from kelly_cvx.model.constraints import Constraint
@@ -12,8 +13,10 @@ from kelly_cvx.model.market import Market
 from kelly_cvx.model.problem import Problem
 from kelly_cvx.numerics.arrays import Array
 
+KINDS = ("divergence", "transport", "given", "signals", "limits")
 
-def random(seed: int, *, margin: float = 0.0) -> Problem:
+
+def random(seed: int, *, margin: float = 0.0, kinds: Any = ()) -> Problem:
     """Generate a Markov problem that every method can solve.
 
     Alphabets are unequal, and the horizon is 1 to 4. Some problems have nearly deterministic
@@ -25,6 +28,10 @@ def random(seed: int, *, margin: float = 0.0) -> Problem:
     seed : int
     margin : float, default 0
         The bookmaker's margin. About a quarter of the states stay fair.
+    kinds : str or sequence of str, optional
+        What to add: a ``"divergence"`` or a ``"transport"`` from a model, a mean ``"given"`` an
+        event, uncertain ``"signals"``, and ``"limits"`` on the stakes. Some radii are 0, 1e-8 or
+        slack, and some models have zeros.
 
     Examples
     --------
@@ -33,19 +40,27 @@ def random(seed: int, *, margin: float = 0.0) -> Problem:
     True
     """
     rng = np.random.default_rng(whole_number(seed, "seed", 0))
-    market, possible = _market(rng, fraction(margin, "margin", zero=True, one=True))
+    added = choices(kinds, "kinds", KINDS)
+    market, possible = _market(rng, fraction(margin, "margin", zero=True, one=True), added)
     # Every target is a statistic of this law, so the problem is feasible.
     law = rng.dirichlet(np.full(possible.shape[-1], 2.0), possible.shape[:-1]) * possible
     constraints: list[Constraint] = []
+    near_a_model = [kind for kind in ("divergence", "transport") if kind in added]
+    if near_a_model and rng.random() < 0.2:
+        law[_some_lesser(rng, law)] = 0
     if rng.random() < 0.25:
-        avoided = (rng.random(law.shape) < 0.3) & (law < law.max(axis=-1, keepdims=True))
+        avoided = _some_lesser(rng, law)
         law[avoided] = 0
         constraints += _boundary(
             rng, market, avoided, table(law / law.sum(-1, keepdims=True), _AXES)
         )
-    truth = table(law / law.sum(axis=-1, keepdims=True), _AXES)
-    for _ in range(rng.integers(1, 4)):
+    law /= law.sum(axis=-1, keepdims=True)
+    truth = table(law, _AXES)
+    for _ in range(rng.integers(0 if near_a_model else 1, 4)):
         constraints += _constraints(rng, market, truth)
+    constraints += [_near_a_model(rng, market, law, kind) for kind in near_a_model]
+    if "given" in added:
+        constraints.append(_conditional_mean(rng, market, truth))
     return Problem(market, constraints)
 
 
@@ -56,7 +71,12 @@ def _draw(rng: np.random.Generator, market_shape: dict[str, int], chance: float)
     return [axis for axis in market_shape if rng.random() < chance]
 
 
-def _market(rng: np.random.Generator, margin: float) -> tuple[Market, Array]:
+def _some_lesser(rng: np.random.Generator, law: Array) -> Array:
+    """Mark some outcomes, but never the likeliest."""
+    return np.asarray((rng.random(law.shape) < 0.3) & (law < law.max(axis=-1, keepdims=True)))
+
+
+def _market(rng: np.random.Generator, margin: float, added: set[str]) -> tuple[Market, Array]:
     outcomes, signals = [(2, 1), (3, 1), (2, 3), (3, 2), (2, 2), (4, 2)][rng.integers(6)]
     horizon = int(rng.integers(1, 5 if outcomes * signals <= 4 else 4))
     sizes = {"t": horizon, "x_prev": outcomes, "y": signals}
@@ -81,12 +101,52 @@ def _market(rng: np.random.Generator, margin: float) -> tuple[Market, Array]:
     if (kind := rng.random()) < 0.5:
         rare = (moves < moves.max(axis=-1, keepdims=True)) & (rng.random(moves.shape) < 0.6)
         moves[rare] = 0 if kind < 0.2 else 10.0 ** -rng.integers(3, 8)
-    dynamics = table(moves / moves.sum(axis=-1, keepdims=True), [*axes, "y_next"])
+    moves /= moves.sum(axis=-1, keepdims=True)
+    dynamics: Table | Bounded = table(moves, [*axes, "y_next"])
+    if "signals" in added:
+        bounds = moves + rng.uniform(0, 0.2, (2, *moves.shape)) * np.reshape(
+            [-1, 1], (2, *[1] * moves.ndim)
+        )
+        dynamics = interval(*(table(side, [*axes, "y_next"]) for side in bounds.clip(0, 1)))
     initial = rng.dirichlet(np.ones(signals)) if rng.random() < 0.75 else np.eye(signals)[0]
     discount = 1.0 if rng.random() < 0.75 else rng.uniform(0.5, 0.99)
-    return Market(
-        outcomes, signals, horizon, odds, dynamics, initial, 0, discount=discount
-    ), possible
+    limits = _limits(rng, np.asarray(possible.all(axis=(0, 1, 2)))) if "limits" in added else {}
+    market = Market(
+        outcomes, signals, horizon, odds, dynamics, initial, 0, discount=discount, **limits
+    )
+    return market, possible
+
+
+def _limits(rng: np.random.Generator, can_be_laid: Array) -> dict[str, Any]:
+    count = len(can_be_laid)
+    return {
+        "max_stake": rng.uniform(0.02, 0.6, count),
+        "min_stake": -rng.uniform(0, 0.3, count) * can_be_laid * (rng.random() < 0.4),
+        "leverage": rng.choice([0.3, 1, 2]),
+    }
+
+
+def _near_a_model(rng: np.random.Generator, market: Market, law: Array, kind: str) -> Constraint:
+    """Give a ball that holds a law."""
+    ordinary, model = rng.random() < 0.7, law
+    if ordinary:
+        model = law * rng.lognormal(0, 0.4, law.shape)
+        model /= model.sum(axis=-1, keepdims=True)
+    statistic = market.divergence(table(model, _AXES))
+    if kind == "transport":
+        cost = None if rng.random() < 0.5 else lambda source, sink: abs(source - sink)
+        statistic = market.transport(table(model, _AXES), cost)
+    if ordinary:
+        return statistic <= float(expected(statistic, table(law, _AXES)) * rng.uniform(1.05, 2))
+    return statistic <= rng.choice([0, 1e-8, 100])
+
+
+def _conditional_mean(rng: np.random.Generator, market: Market, law: Table) -> Constraint:
+    events, axes = _feature(rng, market)
+    given = table(events >= np.quantile(events, 0.3), axes)
+    statistic = market.mean(table(*_feature(rng, market)), given)
+    value, room = np.nan_to_num(expected(statistic, law)), rng.uniform(0.01, 0.1)
+    return statistic.between(value - room, value + room)
 
 
 def _feature(

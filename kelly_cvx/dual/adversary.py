@@ -6,26 +6,12 @@ import numpy as np
 
 from kelly_cvx.ascent.objective import Evaluation
 from kelly_cvx.audit.certificate import Audited, audit_worst_case
-from kelly_cvx.books.book import Reply
 from kelly_cvx.books.odds import Odds
+from kelly_cvx.books.placed import Placed
 from kelly_cvx.dual.passes import Passes
 from kelly_cvx.flow.layers import Field, each
 from kelly_cvx.model.instance import Instance
 from kelly_cvx.numerics.arrays import Array
-from kelly_cvx.numerics.softmax import softmax
-
-
-class _Placed:
-    """A layer's backup against fixed payouts: V = ε log Σ P_odds e^((Q - log payout) / ε)."""
-
-    def __init__(self, log_payouts: Array, log_p_odds: Array) -> None:
-        self._log_payouts, self._log_p_odds = log_payouts, log_p_odds
-
-    def backup(self, Q: Array, smoothing: float) -> tuple[Array, Reply]:
-        Q += smoothing * self._log_p_odds - self._log_payouts
-        top = Q.max(axis=0)
-        V, law = softmax((Q - top) / smoothing)
-        return top + smoothing * V, Reply(law, self._log_p_odds, smoothing)
 
 
 class Exploitation:
@@ -40,9 +26,8 @@ class Exploitation:
 
     def evaluate(self, instance: Instance, theta: Array, smoothing: float) -> Passes:
         """Run both passes at the temperature ``smoothing``."""
-        return Passes(
-            instance, theta, smoothing, each(_Placed, self._log_payouts, instance.log_p_odds)
-        )
+        placed = each(Placed, instance.log_p_odds, self._log_payouts)
+        return Passes(instance, theta, smoothing, placed)
 
     def conclude(self, instance: Instance, theta: Array, last: Evaluation, law: Field) -> Audited:
         """Bound the worst case below by the multipliers, and above by the law."""
@@ -55,12 +40,12 @@ class Projection:
     """Find the allowed law nearest the odds, whatever may be staked. It settles feasibility."""
 
     def kinked(self, instance: Instance) -> bool:
-        """Say no, since everything is staked."""
-        return False
+        """Tell whether there are kinks beyond the book's, since everything is staked."""
+        return instance.adversary_kinked
 
     def evaluate(self, instance: Instance, theta: Array, smoothing: float) -> Passes:
         """Run both passes on the paper's book."""
-        return Passes(instance, theta, book=each(Odds, instance.log_p_odds))
+        return Passes(instance, theta, smoothing, each(Odds, instance.log_p_odds))
 
     def conclude(self, instance: Instance, theta: Array, last: Evaluation, law: Field) -> Audited:
         """Certify only that the law meets the constraints."""

@@ -20,7 +20,7 @@ class Betting:
     """The game of the bettor against the adversary."""
 
     def kinked(self, instance: Instance) -> bool:
-        """Tell whether the book has kinks."""
+        """Tell whether the backup has kinks."""
         return instance.kinked
 
     def evaluate(self, instance: Instance, theta: Array, smoothing: float) -> Passes:
@@ -44,8 +44,9 @@ def by_gradient(
     """Run Algorithm 1, again on any face that it runs into, and certify its answer."""
     if instance.kinked:
         raise ModelError(
-            "method='gradient' is the paper's algorithm, which stakes everything. For a book "
-            "with a margin use method='dual', or build the market with cash=False"
+            "method='gradient' is the paper's algorithm, which stakes everything at odds, under "
+            "known dynamics. For a margin with cash, a payoff matrix, limits, uncertain signals "
+            "or a transport, use method='dual'"
         )
 
     def attempt(face: Instance, trace: Trace) -> Fit[Answer]:

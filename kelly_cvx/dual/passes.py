@@ -6,16 +6,19 @@ less than the covariance of Σ f, which also holds the noise of the signals.
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import cast
 
 import numpy as np
 
 from kelly_cvx.ascent.cost import FEW_ROWS, MOST_DENSE_ROWS
-from kelly_cvx.books.book import Backup, Bets, Reply
+from kelly_cvx.books.book import Bets, Bettor, Opponent, Reply
 from kelly_cvx.dual.theorem_5 import backward_pass
 from kelly_cvx.flow.flow import mean_over_x
 from kelly_cvx.flow.layers import Repeated, each
+from kelly_cvx.flow.steering import Steered
 from kelly_cvx.flow.sweep import Sweep
 from kelly_cvx.model.instance import Instance
+from kelly_cvx.model.penalised import PenalisedReply
 from kelly_cvx.numerics import sparse
 from kelly_cvx.numerics.arrays import TINY, Array
 from kelly_cvx.numerics.hessians import gram
@@ -35,21 +38,25 @@ class Passes:
         instance: Instance,
         theta: Array,
         smoothing: float = 0.0,
-        book: Sequence[Backup] | None = None,
+        book: Sequence[Opponent] | None = None,
     ) -> None:
         self.instance, self.theta = instance, theta
         flow = instance.flow
         self._reward = instance.features.reward(flow, theta)
+        self._backups = instance.penalised(book or instance.book, theta)
         if book is None and not theta.any() and _is_fair(instance):
             self.sweep, self.replies = _at_the_odds(instance)
         else:
-            self.sweep, self.replies = backward_pass(
-                flow, self._reward, book or instance.book, smoothing
-            )
+            self.sweep, self.replies = backward_pass(flow, self._reward, self._backups, smoothing)
         self.total, self.drift = self.sweep.total, self.sweep.drift
-        self.law = [reply.law for reply in self.replies]
+        self.law = self.sweep.lookahead.steered([reply.law for reply in self.replies])
         self.mass = flow.forward(self.law)
-        self.moments, self.magnitudes = instance.features.measure(flow, self.mass)
+        amounts = [reply.amounts() for reply in self._penalised_replies]
+        self.moments, self.magnitudes = instance.features.measure(flow, self.mass, amounts)
+
+    @property
+    def _penalised_replies(self) -> list[PenalisedReply]:
+        return cast(list[PenalisedReply], self.replies) if self.instance.features.yardsticks else []
 
     @property
     def settled(self) -> bool:
@@ -58,7 +65,7 @@ class Passes:
 
     def bets(self) -> list[Bets]:
         """Give the best bets at these multipliers, if there was no smoothing."""
-        flow, book = self.instance.flow, self.instance.book
+        flow, book = self.instance.flow, cast(Sequence[Bettor], self._backups)
         return [
             book[t].bets(partial(flow.Q, t, self._reward, self.sweep.V_after(t)), reply)
             for t, reply in enumerate(self.replies)
@@ -71,9 +78,19 @@ class Passes:
 
     def curvature(self, directions: Array) -> Array:
         """Give the Hessian of E[V_0] along the columns of ``directions``."""
-        flow, hessian = self.instance.flow, np.zeros((directions.shape[1],) * 2)
-        for t, advantage in self.advantages(directions):
-            hessian += self.replies[t].curvature(flow.weights[t] * self.mass.nodes[t], advantage)
+        flow, features = self.instance.flow, self.instance.features
+        rewards, replies = features.reward(flow, directions), self.replies
+        if penalised := self._penalised_replies:
+            of_weights = directions[list(features.yardsticks)]
+            rewards = [own + reply.reward(of_weights) for own, reply in zip(rewards, penalised)]
+            replies = [reply.along(of_weights) for reply in penalised]
+        moves = self.law.moves if isinstance(self.law, Steered) else []
+        hessian = np.zeros((directions.shape[1],) * 2)
+        for t, advantage, V_next in flow.evaluated(self.law, rewards):
+            mass = flow.weights[t] * self.mass.nodes[t]
+            hessian += replies[t].curvature(mass, advantage)
+            if t < len(moves):
+                hessian += moves[t].curvature(mass * self.law[t], V_next)
         return hessian
 
     def sketch(self, rows: Array) -> Array | None:
@@ -90,6 +107,7 @@ class Passes:
         alike = (
             isinstance(self._reward, Repeated)
             and len(flow) > 1
+            and not flow.bounds
             and flow.transitions[0] is flow.transitions[-1]
         )
         if pooled is None or not alike or type(self.replies[0]) is not Reply:
@@ -106,7 +124,7 @@ class Passes:
 
 def _is_fair(instance: Instance) -> bool:
     """Tell, if it takes one look, whether P_odds is a law and the whole of it is staked."""
-    if not isinstance(instance.book, Repeated) or instance.kinked:
+    if not isinstance(instance.book, Repeated) or instance.kinked or instance.features.yardsticks:
         return False
     return bool(np.abs(np.exp(instance.log_p_odds[0]).sum(axis=0) - 1).max() < _EXACTLY_FAIR)
 

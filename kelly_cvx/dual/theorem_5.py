@@ -27,9 +27,9 @@ def backward_pass(
     ``t`` counts layers, which are rounds unless the horizon is long enough to be folded. The sweep
     stores V up to a constant, which changes no bet. The paper's book ignores ``smoothing``.
     """
-    sweep, replies = flow.begin_sweep(), {}
+    sweep, replies = flow.begin_sweep(smoothing), {}
     for t in sweep:  # from the last round to the first
-        Q = reward[t] + flow.expect_next(t, flow.discounted(sweep.V_after(t)))
+        Q = reward[t] + sweep.expect_next(t)  # which is discount * E[V_{t+1}]
         V, replies[t] = book[t].backup(Q, smoothing)
         sweep.record(t, V, replies[t].law)
     return sweep, [replies[t] for t in range(len(flow))]

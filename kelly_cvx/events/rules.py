@@ -77,7 +77,7 @@ def _problem(offers: Offers, values: Array, lower: Array, upper: Array) -> Probl
 def _kelly(law: Array, offers: Offers, least_overround: float) -> Array:
     """Give Kelly's stakes, taking no book to be better than the given margin."""
     odds = offers.at_overround(np.maximum(offers.overround, least_overround)).odds
-    return np.asarray(np.exp(OddsWithCash(-np.log(odds).T).kelly(law.T).log_stakes).T)
+    return np.asarray(OddsWithCash(-np.log(odds).T).kelly(law.T).stakes.T)
 
 
 @dataclass(frozen=True, eq=False)

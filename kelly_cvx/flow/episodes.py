@@ -48,14 +48,14 @@ class Episodes(Loop):
     def everywhere(self) -> Flow:
         return Episodes(self.process, from_anywhere=True)
 
-    def sampled(self, layer: int) -> Transition:
-        return self._absorbing
+    def sampled(self, law: Field) -> list[Transition]:
+        return [self._absorbing]
 
-    def begin_sweep(self) -> Sweep:
+    def begin_sweep(self, smoothing: float = 0.0) -> Sweep:
         return _EndingSweep(self)
 
     def forward(self, law: Field) -> Mass:
-        visits = np.maximum(solver(self._system(law[0]).T.tocsr())(self.initial), 0.0)
+        visits = np.maximum(solver(self._system(law).T.tocsr())(self.initial), 0.0)
         visits *= self.reachable[0]
         return Mass([visits], law, law[0] * visits)
 
@@ -85,10 +85,10 @@ class Episodes(Loop):
 
     def solver_for(self, law: Array) -> Callable[[Array], Array]:
         """Give the map from what each node earns in a round to V under a law."""
-        return solver(self._system(law))
+        return solver(self._system([law]))
 
-    def _system(self, law: Array) -> Sparse:
-        chain = self.transitions[0].under(law * self.reachable[0])
+    def _system(self, law: Field) -> Sparse:
+        chain = self.transitions[0].under(law[0] * self.reachable[0])
         return sparse.eye_array(self.sizes[0], format="csr") - self.survival * chain
 
 
@@ -99,14 +99,14 @@ class _EndingSweep(Sweep):
     needs_start = True
 
     def __init__(self, episodes: Episodes) -> None:
-        super().__init__(episodes.initial, 1.0, episodes.reachable)
+        super().__init__(episodes.initial, 1.0, episodes.reachable, episodes.lookahead())
         self._episodes = episodes
         self._unbounded = False
         self.values[0] = self._change = self._proposed = np.zeros(episodes.sizes[0])
 
     def start_from(self, law: Field, reward: Field) -> None:
         self.attaining = law
-        self.values[0] = self._episodes.evaluate(law[0], earned_under(law[0], reward[0]))
+        self.values[0] = self._episodes.evaluate(law, earned_under(law[0], reward[0]))
 
     def __iter__(self) -> Iterator[int]:
         drift_before = np.inf

@@ -7,14 +7,15 @@ Markov states, on whole histories and on very long horizons alike.
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from kelly_cvx.flow.layers import Field, each, finite
+from kelly_cvx.flow.layers import Field, Repeated, each, finite
 from kelly_cvx.flow.process import Process
+from kelly_cvx.flow.steering import Lookahead, SignalBounds, Steered, Steering
 from kelly_cvx.flow.sweep import Sweep
 from kelly_cvx.flow.transition import Transition
 from kelly_cvx.inputs.values import Dependence, Values
@@ -106,9 +107,9 @@ class Flow(ABC):
         """Find the first round that a layer stands for."""
         return layer
 
-    def begin_sweep(self) -> Sweep:
-        """Begin a backward recursion."""
-        return Sweep(self.initial, self.discount, self.reachable)
+    def begin_sweep(self, smoothing: float = 0.0) -> Sweep:
+        """Begin a backward recursion. The smoothing is that of any choice of signals."""
+        return Sweep(self.initial, self.discount, self.reachable, self.lookahead(smoothing))
 
     def settled(self, law: Field) -> bool:
         """Tell whether the layers stand exactly for their rounds, under a law."""
@@ -133,9 +134,9 @@ class Flow(ABC):
         """
         return 0.0
 
-    def sampled(self, layer: int) -> Transition:
-        """Give the transition that a simulation draws from."""
-        return self.transitions[layer]
+    def sampled(self, law: Field) -> Sequence[Transition]:
+        """Give the transitions that a simulation draws from."""
+        return self.moves(law)
 
     def _within(self, layer: int, entered: Array, usable: Array) -> Array:
         """Mark the nodes that are reached in any round of a layer, from those entered."""
@@ -164,7 +165,42 @@ class Flow(ABC):
         """Restate a field on a flow that remembers at least as much."""
         if other is self:
             return field
+        if isinstance(field, Repeated) and other.uniform:
+            return Repeated([field[0][..., next(self.locate(other))[1]]] * len(other))
         return [field[layer][..., nodes] for layer, nodes in self.locate(other)]
+
+    def restate_law(self, law: Field, other: "Flow") -> Field:
+        """Restate a law, and any choice of signals that comes with it."""
+        restated = self.restate(law, other)
+        if other is self or not isinstance(law, Steered):
+            return restated
+        places = zip(other.bounds, self.locate(other))
+        moves = [Steering(own, law.moves[t].chances[..., nodes]) for own, (t, nodes) in places]
+        return Steered(restated, moves)
+
+    # The signals.
+
+    @cached_property
+    def bounds(self) -> list[SignalBounds]:
+        """The bounds on each transition, if the dynamics are uncertain, and else nothing."""
+        if self.process.bounds is None:
+            return []
+        lower, upper = (self.filled(self.spread(side, side.array)) for side in self.process.bounds)
+        made: dict[Transition, SignalBounds] = {}
+        for layer, transition in enumerate(self.transitions):
+            if transition not in made:
+                sides = (np.moveaxis(side[layer], 2, 0) for side in (lower, upper))
+                _, next_signals = self.states((layer + 1) % len(self))
+                made[transition] = SignalBounds.of(transition, next_signals, *sides)
+        return [made[transition] for transition in self.transitions]
+
+    def lookahead(self, smoothing: float = 0.0) -> Lookahead:
+        """Give the means to take the greatest E[V] that the dynamics allow."""
+        return Lookahead(self.transitions, self.bounds, smoothing)
+
+    def moves(self, law: Field) -> Sequence[Transition]:
+        """Give the transitions under a law: those that it chose, or else the market's own."""
+        return law.moves if isinstance(law, Steered) else self.transitions
 
     # The odds.
 
@@ -222,7 +258,7 @@ class Flow(ABC):
         while True:
             first = doomed[0]
             for layer in reversed(range(len(self))):
-                risk = self.expect_next(layer, doomed[(layer + 1) % len(self)].astype(float))
+                risk = self.lookahead().expect(layer, doomed[(layer + 1) % len(self)].astype(float))
                 safe[layer] = usable[layer] & (risk == 0)
                 doomed[layer] = np.asarray(~safe[layer].any(axis=0))
             if len(self.transitions) < len(self) or _same(doomed[0], first):  # only a loop repeats
@@ -242,24 +278,20 @@ class Flow(ABC):
         """Give discount * V."""
         return V if self.discount == 1 else self.discount * V
 
-    def expect_next(self, layer: int, V: Array) -> Array | float:
-        """Give E[V] over the node that follows each cell of a layer, keeping any trailing axis."""
-        return self.transitions[layer].expect(V) if layer < len(self.transitions) else 0.0
-
     def Q(self, layer: int, reward: Field, V_next: Array) -> Array:
         """Give a layer's reward plus the discounted value that follows it, as a new array."""
-        return reward[layer] + self.expect_next(layer, self.discounted(V_next))
+        return reward[layer] + self.lookahead().expect(layer, self.discounted(V_next))
 
     def forward(self, law: Field) -> Mass:
         """Carry the initial mass through the layers under a law."""
-        nodes = [self.initial]
+        nodes, moves = [self.initial], self.moves(law)
         pooled = np.zeros(law[0].shape) if self.uniform else None
         for layer, weight in enumerate(self.weights):
             cells = law[layer] * nodes[layer]
             if pooled is not None:
                 pooled += cells if weight == 1 else weight * cells
-            if layer < len(self.transitions):
-                ahead = self.transitions[layer].carry(cells)
+            if layer < len(moves):
+                ahead = moves[layer].carry(cells)
                 nodes.append(ahead if (layer + 1) % _RENORMALISE_EVERY else ahead / ahead.sum())
         return Mass(nodes, law, pooled)
 
@@ -274,12 +306,17 @@ class Flow(ABC):
 
     def advantages(self, law: Field, rewards: Field) -> Iterator[tuple[int, Array]]:
         """Yield Q - V under a fixed law, last layer first, for rewards with a trailing axis."""
-        V = np.zeros(())
+        return ((layer, advantage) for layer, advantage, _ in self.evaluated(law, rewards))
+
+    def evaluated(self, law: Field, rewards: Field) -> Iterator[tuple[int, Array, Array]]:
+        """Yield each layer's advantages together with the discounted V that follows it."""
+        V, moves = np.zeros(()), self.moves(law)
         for layer in reversed(range(len(self))):
-            Q = self.Q(layer, rewards, V)
+            V_next = self.discounted(V)
+            Q = rewards[layer] + (moves[layer].expect(V_next) if layer < len(moves) else 0.0)
             V = mean_over_x(law[layer], Q)
             Q -= V
-            yield layer, Q
+            yield layer, Q, V_next
 
 
 def mean_over_x(law: Array, vectors: Array) -> Array:

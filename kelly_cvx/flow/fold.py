@@ -44,8 +44,8 @@ class Fold(Chain):
     def round_of(self, layer: int) -> int:
         return layer if layer <= self.middle else layer + self.folded - 1
 
-    def begin_sweep(self) -> Sweep:
-        return _FoldedSweep(self)
+    def begin_sweep(self, smoothing: float = 0.0) -> Sweep:
+        return _FoldedSweep(self, smoothing)
 
     def everywhere(self) -> Flow:
         return self.restricted([np.ones(self.sizes[0], dtype=bool)] * len(self))
@@ -66,7 +66,7 @@ class Fold(Chain):
         rounds = middle + _EXTRA_ROUNDS
         on_course = _TOO_SLOW * _SETTLED ** (_TRIAL_ROUNDS / rounds)
         for count in range(1, rounds + 1):
-            memory = (law[middle] * self.expect_next(middle, memory)).sum(axis=0)
+            memory = (law[middle] * self.moves(law)[middle].expect(memory)).sum(axis=0)
             if count == _TRIAL_ROUNDS and np.ptp(memory[self.reachable[middle]]) > on_course:
                 return False
         before, after = self.forward(law).nodes[middle : middle + 2]
@@ -79,8 +79,8 @@ class _FoldedSweep(Sweep):
 
     bounds = True
 
-    def __init__(self, fold: Fold) -> None:
-        super().__init__(fold.initial, fold.discount, fold.reachable)
+    def __init__(self, fold: Fold, smoothing: float) -> None:
+        super().__init__(fold.initial, fold.discount, fold.reachable, fold.lookahead(smoothing))
         self._middle, self._folded = fold.middle, fold.folded
 
     def record(self, layer: int, V: Array, law: Array | None) -> None:

@@ -51,23 +51,24 @@ class Loop(Chain):
     def _within(self, layer: int, entered: Array, usable: Array) -> Array:
         return self.transitions[0].closure(entered, usable)
 
-    def begin_sweep(self) -> Sweep:
-        return _PolicyIteration(self)
+    def begin_sweep(self, smoothing: float = 0.0) -> Sweep:
+        return _PolicyIteration(self, smoothing)
 
     def forward(self, law: Field) -> Mass:
         source = self._anchor if self.process.long_run else self.initial
-        nodes = np.maximum(solver(self._system(law[0]).T.tocsr())(source), 0.0)
+        nodes = np.maximum(solver(self._system(law).T.tocsr())(source), 0.0)
         nodes *= self.reachable[0]
         nodes /= nodes.sum()
         return Mass([nodes], law, self.weights[0] * law[0] * nodes)
 
-    def evaluate(self, law: Array, earned: Array) -> Array:
+    def evaluate(self, law: Field, earned: Array) -> Array:
         """Give V under a law, from what each node earns in a round."""
         return solver(self._system(law))(earned)
 
-    def advantages(self, law: Field, rewards: Field) -> Iterator[tuple[int, Array]]:
-        Q = self.Q(0, rewards, self.evaluate(law[0], mean_over_x(law[0], rewards[0])))
-        yield 0, Q - mean_over_x(law[0], Q)
+    def evaluated(self, law: Field, rewards: Field) -> Iterator[tuple[int, Array, Array]]:
+        V_next = self.discounted(self.evaluate(law, mean_over_x(law[0], rewards[0])))
+        Q = rewards[0] + self.moves(law)[0].expect(V_next)
+        yield 0, Q - mean_over_x(law[0], Q), V_next
 
     def require_well_posed(self, usable: Field) -> None:
         """Refuse a long-run rate unless the reachable nodes have one maximal end component."""
@@ -97,15 +98,15 @@ class Loop(Chain):
     def _anchor(self) -> Array:
         return np.eye(1, self.sizes[0], int(np.argmax(self.initial))).ravel()
 
-    def _system(self, law: Array) -> Sparse:
+    def _system(self, law: Field) -> Sparse:
         """Build I - discount * P."""
-        nodes, transition = self.sizes[0], self.transitions[0]
+        nodes, transition = self.sizes[0], self.moves(law)[0]
         identity = sparse.eye_array(nodes, format="csr")
         if not self.process.long_run:
-            return identity - self.discount * transition.under(law)
+            return identity - self.discount * transition.under(law[0])
         # Values are fixed only up to a constant: one column takes up the gain instead.
         gain = sparse.csr_array(np.ones((nodes, 1))) @ sparse.csr_array(self._anchor[None])
-        moved: Sparse = ALMOST_ONE * transition.under(law * self.reachable[0]) - gain
+        moved: Sparse = ALMOST_ONE * transition.under(law[0] * self.reachable[0]) - gain
         return identity - moved
 
 
@@ -125,13 +126,13 @@ class _PolicyIteration(Sweep):
     iterates = True
     bounds = True
 
-    def __init__(self, loop: Loop) -> None:
-        super().__init__(loop.initial, loop.discount, loop.reachable)
+    def __init__(self, loop: Loop, smoothing: float) -> None:
+        super().__init__(loop.initial, loop.discount, loop.reachable, loop.lookahead(smoothing))
         self._loop = loop
         self._guess = self._change = self._law = np.zeros(loop.sizes[0])
 
     def start_from(self, law: Field, reward: Field) -> None:
-        self._guess = self._loop.evaluate(law[0], earned_under(law[0], reward[0]))
+        self._guess = self._loop.evaluate(law, earned_under(law[0], reward[0]))
 
     def __iter__(self) -> Iterator[int]:
         reached, V, drift_before = self._reachable[0], self._guess, np.inf
@@ -143,7 +144,8 @@ class _PolicyIteration(Sweep):
             size = 1 + np.abs((V + self._change)[reached]).max()
             if at_fixed_point(self.drift / size, drift_before / size):
                 return
-            V = V + self._loop.evaluate(self._law, self._change - watched.max())
+            law = self.lookahead.steered([self._law])
+            V = V + self._loop.evaluate(law, self._change - watched.max())
             drift_before = self.drift
 
     def V_after(self, layer: int) -> Array:

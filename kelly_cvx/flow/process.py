@@ -27,6 +27,8 @@ class Process:
     depends: Dependence
     terminal: Array | None = None
     """Marks the signals that are terminal states, if there are any."""
+    bounds: tuple[Values, Values] | None = None
+    """The least and greatest chances of uncertain dynamics. ``dynamics`` lies between them."""
 
     @property
     def markov_dynamics(self) -> Values:

@@ -6,6 +6,7 @@ import numpy as np
 
 from kelly_cvx.flow.flow import Flow
 from kelly_cvx.flow.layers import Field
+from kelly_cvx.flow.steering import SignalBounds, Steered, Steering
 from kelly_cvx.numerics import sparse
 from kelly_cvx.numerics.arrays import Array
 from kelly_cvx.numerics.matrices import Sparse, picking
@@ -43,6 +44,31 @@ class Stack:
             chances.append(edges.data)
         index = (np.concatenate(cells), np.concatenate(nodes))
         return sparse.csr_array((np.concatenate(chances), index), (len(self.node_of), self.nodes))
+
+    @cached_property
+    def bounds(self) -> SignalBounds | None:
+        """The bounds on all the transitions at once, if the dynamics are uncertain."""
+        if not (by_layer := self.flow.bounds):
+            return None
+        firsts = np.roll(self.starts[:-1], -1)  # of the layer that follows each
+        return SignalBounds(
+            self.by_signal([own.lower for own in by_layer]),
+            self.by_signal([own.upper for own in by_layer]),
+            self.by_signal([first + own.successors for first, own in zip(firsts, by_layer)]),
+            self.nodes,
+        )
+
+    def by_signal(self, arrays: list[Array]) -> Array:
+        """Join arrays of (next signals, outcomes, nodes), with zeros for a last round."""
+        joined = np.concatenate(arrays, axis=2)
+        return np.pad(joined, ((0, 0), (0, 0), (0, self.nodes - joined.shape[2])))
+
+    def steered(self, law: Array, move: Steering | None) -> Field:
+        """Cut a law, and any choice of the signals, into layers."""
+        if move is None:
+            return self.split(law)
+        moves = list(map(Steering, self.flow.bounds, self.split(move.chances)))
+        return Steered(self.split(law), moves)
 
     def join(self, field: Field) -> Array:
         """Put the layers of a field side by side."""

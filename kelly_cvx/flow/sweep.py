@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from kelly_cvx.flow.layers import Field
+from kelly_cvx.flow.steering import Lookahead
 from kelly_cvx.numerics.arrays import Array
 
 _RECENTRE_EVERY = 32  # layers: V grows by a reward a round, and bets are differences of V
@@ -28,7 +29,10 @@ class Sweep:
     settled = True
     """Whether the values stand exactly for all the rounds."""
 
-    def __init__(self, initial: Array, discount: float, reachable: Field) -> None:
+    def __init__(
+        self, initial: Array, discount: float, reachable: Field, lookahead: Lookahead
+    ) -> None:
+        self.lookahead = lookahead
         self._initial, self._discount, self._reachable = initial, discount, reachable
         self._last = len(reachable) - 1
         # One more than the layers: after the last round V is zero.
@@ -38,7 +42,7 @@ class Sweep:
     @classmethod
     def of(cls, initial: Array, values: Field) -> "Sweep":
         """Hold values that were found without a recursion."""
-        sweep = cls(initial, 1.0, values)
+        sweep = cls(initial, 1.0, values, Lookahead([], [], 0.0))
         # Like a loop, the last layer leads back to the first. Only a loop looks there.
         sweep.values = [*values, values[0]]
         return sweep
@@ -52,6 +56,11 @@ class Sweep:
     def V_after(self, layer: int) -> Array:
         """Give V, up to a constant, in the nodes that follow a layer."""
         return self.values[layer + 1]
+
+    def expect_next(self, layer: int) -> Array | float:
+        """Give discount * E[V] after each cell of a layer. If that is uncertain, the greatest."""
+        V = self.V_after(layer)
+        return self.lookahead.expect(layer, V if self._discount == 1 else self._discount * V)
 
     def record(self, layer: int, V: Array, law: Array | None) -> None:
         """Keep a layer's V, as computed from ``V_after``."""

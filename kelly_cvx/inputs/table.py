@@ -65,10 +65,6 @@ class Table(Immutable):
         return f"table(<{' by '.join(map(str, self.array.shape))}>, {' '.join(self.axes)!r})"
 
 
-class EstimatedTable(Table):
-    """Dynamics that were counted from a record."""
-
-
 def table(array: Any, axes: str | Sequence[str]) -> Table:
     """Name the axes of an array, so that nothing about it has to be guessed.
 

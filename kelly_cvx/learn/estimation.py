@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from kelly_cvx.errors import ModelError, TooLargeError
+from kelly_cvx.inputs.bounded import EstimatedTable
 from kelly_cvx.inputs.labelled import floats
 from kelly_cvx.inputs.labels import Labels
 from kelly_cvx.inputs.quantity import listed
 from kelly_cvx.inputs.scalars import fraction, instance_of
-from kelly_cvx.inputs.table import EstimatedTable, Table
+from kelly_cvx.inputs.table import Table
 from kelly_cvx.inputs.values import Values
 from kelly_cvx.learn import sequences
 from kelly_cvx.model.constraints import Constraint
@@ -43,8 +44,9 @@ def estimate(
     is a fresh draw, by a martingale bound that holds however often the state was visited.
 
     The guarantee assumes that the outcome's law depends only on the state and stays the same
-    from the observed rounds to the coming ones. It treats the market's dynamics as known, even
-    if they were estimated.
+    from the observed rounds to the coming ones. If the market's dynamics come from
+    :func:`estimate_dynamics`, the confidence covers their bounds too. It holds however often the
+    intervals are computed again as the record grows.
 
     Parameters
     ----------
@@ -74,7 +76,7 @@ def estimate(
     [Constraint: 0.551048 <= heads <= 0.827265]
     """
     instance_of(market, "market", Market)
-    risk, axes = 1 - fraction(confidence, "confidence"), market.compiled.axes
+    risk, axes = _risk_left(market, confidence), market.compiled.axes
     available = ("y",) if axes.previous is None else ("x_prev", "y")
     names = available if state is None else _axis_names(state, "state", available)
     outcomes = len(axes.outcomes)
@@ -116,9 +118,7 @@ def estimate(
     )
     seen, span = counts[:, list(states)].T * mask, most - least
     total = (seen * (value - least[:, None])).sum(axis=1) / span
-    low, high = any_count(
-        total, seen.sum(axis=1), risk / len(found), counts.sum() / counts.shape[1]
-    )
+    low, high = any_count(total, seen.sum(axis=1), risk / len(found))
     constraints = []
     for i, s in enumerate(states):
         cells = (np.arange(outcomes) * counts.shape[1] + s, np.zeros(outcomes, dtype=int))
@@ -137,11 +137,19 @@ def estimate(
 
 
 def estimate_dynamics(
-    outcomes: Any, signals: Any, *, xs: Any, ys: Any, given: str = "y x", pseudocount: float = 0.5
+    outcomes: Any,
+    signals: Any,
+    *,
+    xs: Any,
+    ys: Any,
+    given: str = "y x",
+    pseudocount: float = 0.5,
+    confidence: float = 0.995,
 ) -> Table:
     """Estimate the law of the next signal from observed sequences, for ``Market(dynamics=...)``.
 
-    This is a point estimate. A guarantee treats it as known, and a solution's notes say so.
+    The table is a point estimate, which calls that need one law use. It also has the tables
+    ``lower`` and ``upper``, and a guarantee covers every law between them, as for :func:`interval`.
 
     Parameters
     ----------
@@ -152,7 +160,10 @@ def estimate_dynamics(
     given : str, default "y x"
         What the next signal depends on, from ``x_prev``, ``y`` and ``x``.
     pseudocount : float, default 0.5
-        Added to every count, so that a transition is not ruled out for being unseen.
+        Added to every count, so that a transition is not ruled out for being unseen. With 0 it is,
+        by the bounds too.
+    confidence : float, default 0.995
+        The chance that all the bounds hold. :func:`estimate` counts the rest against its own.
 
     Examples
     --------
@@ -171,7 +182,28 @@ def estimate_dynamics(
     if not counts.any():
         raise ModelError("xs and ys hold no transition: each sequence needs more rounds")
     sums = (counts + extra).sum(axis=-1, keepdims=True)
-    return EstimatedTable((counts + extra) / np.where(sums > 0, sums, 1), names)
+    chances = (counts + extra) / np.where(sums > 0, sums, 1)
+
+    # With two signals, the interval of one is that of the other.
+    intervals = counts.size / (2 if counts.shape[-1] == 2 else 1)
+    risk = (1 - fraction(confidence, "confidence")) / intervals
+    visits = np.broadcast_to(counts.sum(axis=-1, keepdims=True), counts.shape)
+    distinct, place = np.unique(np.c_[counts.ravel(), visits.ravel()], axis=0, return_inverse=True)
+    sides = any_count(distinct[:, 0], distinct[:, 1], risk)
+    lower, upper = (side[place].reshape(counts.shape) for side in sides)
+    lower, upper = np.minimum(lower, chances), np.maximum(upper, chances) * (chances > 0)
+    return EstimatedTable(chances, names, lower, upper, confidence)
+
+
+def _risk_left(market: Market, confidence: Any) -> float:
+    """Give the chance of a miss that the intervals may have, after that of the dynamics."""
+    wanted, of_dynamics = fraction(confidence, "confidence"), market.compiled.confidence or 1.0
+    if wanted >= of_dynamics:
+        raise ModelError(
+            f"confidence is {wanted:g}, but the market's dynamics hold only with confidence "
+            f"{of_dynamics:g}: give estimate_dynamics a higher one"
+        )
+    return of_dynamics - wanted
 
 
 def _axis_names(text: Any, argument: str, available: tuple[str, ...]) -> list[str]:
@@ -213,7 +245,7 @@ def _named(
             raise ModelError(f"feature {name} was made from another market")
         fits = all(a in (1, b) for a, b in zip(terms[0].values.shape, shape, strict=True))
         simple = len(terms) == 1 + isinstance(statistic, Conditional) and terms[0].at is None
-        if terms[0].values.levels or not (fits and simple):
+        if terms[0].values.levels or statistic.yardstick or not (fits and simple):
             raise ModelError(
                 f"feature {name} must be one pooled quantity that reads only x and the state"
             )

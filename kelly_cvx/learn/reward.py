@@ -127,7 +127,7 @@ def learn(
       feature  weight   standard error
       heads    1.09861  0.23094
     """
-    compiled, strength = compiled_market(market), floats(penalty, "penalty")
+    compiled, strength = compiled_market(market).certain, floats(penalty, "penalty")
     if strength.ndim or not 0 <= strength < np.inf:
         raise ModelError(f"penalty must be a number of at least 0, not {penalty!r}")
     names, statistics = _named(compiled, features)

@@ -21,26 +21,28 @@ FIRST_ORDER_TOL = 1e-7
 _LINKS_A_CELL = 40  # the most transitions, on average, that a conic form of the largest size has
 
 
-def select(problem: CompiledProblem, method: str, solver: Any = None) -> str:
+def select(problem: CompiledProblem, method: str, solver: Any = None, max_cells: Any = None) -> str:
     """Resolve ``"auto"``, and refuse a method that cannot serve the problem."""
     choice(method, "method", METHODS)
     market, history = problem.market, problem.depends.history
-    conic, closed_form = "primal" if history else "occupancy", market.offer.kind.closed_form
     if method == "auto":
-        method = "dual" if closed_form and solver is None else conic
+        conic = "primal" if history else "occupancy"
+        method = "dual" if solver is None and max_cells is None and not problem.drawdown else conic
+    if method not in CONIC and problem.drawdown:
+        raise ModelError(f"method={method!r} cannot serve a drawdown limit: use method='primal'")
+    if method not in CONIC and max_cells is not None:
+        raise ModelError(f"max_cells is for method='primal' or 'occupancy', not {method!r}")
     if method not in CONIC and solver is not None:
         raise ModelError(f"solver= names a conic solver, which method={method!r} does not use")
-    if method not in CONIC and not closed_form:
-        raise ModelError(f"method={method!r} needs odds; for a payoff matrix use method={conic!r}")
     if method == "occupancy" and history:
         raise ModelError(
             "method='occupancy' needs a Markov problem, but something reads ys, xs or xs_prev, or "
-            "is a linear statistic: use "
-            f"method='primal'{' or ' + repr('dual') if closed_form else ''}"
+            "is a linear statistic: use method='primal' or 'dual'"
         )
     if method in CONIC and market.process.long_run:
-        fits = "use method='dual'" if closed_form else "give a discount"
-        raise ModelError(f"method={method!r} cannot serve an undiscounted infinite horizon: {fits}")
+        raise ModelError(
+            f"method={method!r} cannot serve an undiscounted infinite horizon: use method='dual'"
+        )
     if method == "primal" and math.isinf(market.axes.horizon):
         raise ModelError("method='primal' needs a finite horizon: use method='occupancy'")
     return method
@@ -50,12 +52,7 @@ def conic_instance(problem: CompiledProblem, form: str, max_cells: int | None) -
     """Lay a problem out for a conic form, unless it is too large."""
     market, depends = problem.market, problem.depends
     limit = MAX_CELLS[form] if max_cells is None else whole_number(max_cells, "max_cells")
-    advice = "Shorten the horizon"
-    if market.offer.kind.closed_form:
-        advice = "Use method='dual'"
-    elif form == "primal" and not depends.history:
-        advice = "Use method='occupancy'"
-    advice += ", or raise max_cells and expect a long wait"
+    advice = "Use method='dual', or raise max_cells and expect a long wait"
     if form == "primal":
         market.layouts.require_small_tree(min(limit, MAX_HISTORY_CELLS), advice)
         return problem.on(market.layouts.tree)

@@ -84,7 +84,7 @@ def _infeasible(problem: Problem, flow: Flow) -> bool:
 def _out_of_range(problem: Problem, i: int, components: list[int]) -> InfeasibleError | None:
     constraint = problem.constraints[i]
     statistic, allowed = constraint.statistic, constraint.compiled
-    for k in components:
+    for k in () if statistic.yardstick else components:
         least, most = (_extreme(statistic, k, sign) for sign in (-1, 1))
         asked = allowed.lower[k], allowed.upper[k]
         miss = max(asked[0] - most, least - asked[1])

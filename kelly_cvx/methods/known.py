@@ -1,23 +1,30 @@
 """The best bets when the law is known (Theorems 1 to 3, and Kelly's rule with cash)."""
 
 from collections.abc import Mapping
+from operator import itemgetter
 from typing import Any
 
+from kelly_cvx.books.drawdown import Drawdown
 from kelly_cvx.errors import ModelError
 from kelly_cvx.flow.layers import each
 from kelly_cvx.inputs.axes import Quantity
 from kelly_cvx.inputs.labelled import as_pandas, floats, has_labels, keys_of
 from kelly_cvx.inputs.table import Table
+from kelly_cvx.model.laws import read_law
 from kelly_cvx.model.market import Market, compiled_market
 from kelly_cvx.results.bet import Bet
-from kelly_cvx.results.law import Law, read_law
+from kelly_cvx.results.law import Law
 from kelly_cvx.results.strategy import CompiledStrategy, Strategy
 
 
-def best_response(market: Market, law: Law | Quantity) -> Strategy:
+def best_response(
+    market: Market, law: Law | Quantity, *, drawdown: tuple[float, float] | None = None
+) -> Strategy:
     """Give the strategy that grows fastest under a known law.
 
-    Where everything is staked, that is the law itself, whatever the odds (Theorem 3).
+    Where everything is staked, that is the law itself, whatever the odds (Theorem 3). With
+    ``drawdown=(level, chance)``, wealth ever falls below ``level`` times its start with at most that
+    chance, however many rounds are played.
 
     Examples
     --------
@@ -26,12 +33,26 @@ def best_response(market: Market, law: Law | Quantity) -> Strategy:
     array([0.1, 0.9])
     """
     known = read_law(compiled_market(market), law)
-    bets = each(lambda book, p: book.kelly(p), known.market.book(known.flow), known.chances)
-    return Strategy(market, CompiledStrategy(known.market, known.flow, bets))
+    compiled, flow, cautious = known.market, known.flow, None
+    if drawdown is None:
+        bets = each(lambda book, p: book.kelly(p), compiled.book(flow), known.chances)
+    else:
+        books = compiled.offer.limited(flow, flow.log_p_odds)
+        found = each(Drawdown.read(drawdown).kelly, books, known.chances)
+        bets, cautious = (each(itemgetter(i), found) for i in (0, 1))
+    return Strategy(market, CompiledStrategy(compiled, flow, bets, cautious=cautious))
 
 
 def kelly(
-    probabilities: Quantity, odds: Quantity = None, *, payoffs: Quantity = None, cash: bool = True
+    probabilities: Quantity,
+    odds: Quantity = None,
+    *,
+    payoffs: Quantity = None,
+    cash: bool = True,
+    max_stake: Any = None,
+    min_stake: Any = None,
+    leverage: float = 1.0,
+    drawdown: tuple[float, float] | None = None,
 ) -> Bet:
     """Give the growth-optimal bet on one event whose probabilities are known.
 
@@ -45,6 +66,11 @@ def kelly(
         In place of odds: ``kc.table(R, "x asset")``, the return on each unit staked.
     cash : bool, default True
         Whether wealth may be held back.
+    max_stake, min_stake, leverage : optional
+        Limits on the stakes, as for :class:`Market`. The bet's ``binding`` names those it reaches.
+    drawdown : (level, chance), optional
+        If this bet is made again and again, wealth ever falls below ``level`` times its start with
+        at most that chance.
 
     Examples
     --------
@@ -56,9 +82,11 @@ def kelly(
       draw  0.0282609
       away  0
     """
-    market = Market(_outcomes(probabilities, odds, payoffs), odds=odds, payoffs=payoffs, cash=cash)
+    limits = {"max_stake": max_stake, "min_stake": min_stake, "leverage": leverage}
+    outcomes = _outcomes(probabilities, odds, payoffs)
+    market = Market(outcomes, odds=odds, payoffs=payoffs, cash=cash, **limits)
     try:
-        return best_response(market, probabilities).bet()
+        return best_response(market, probabilities, drawdown=drawdown).bet()
     except ModelError as error:
         raise ModelError(str(error).replace("law", "probabilities", 1)) from None
 

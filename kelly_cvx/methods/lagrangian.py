@@ -93,9 +93,13 @@ def dual_function(
     >>> at_zero.gradient
     array([1.])
     """
-    method = select(compiled_problem(problem), method, solver)
+    if compiled_problem(problem).drawdown:
+        raise ModelError("a problem with a drawdown limit has no dual function of theta alone")
+    method = select(problem.compiled, method, solver, max_cells)
     compiled = problem.compiled
     multipliers = _scaled(problem, theta)
+    if (multipliers[list(compiled.features.yardsticks)] > 0).any():
+        raise ModelError("theta is positive for a divergence or a transport: it must be at most 0")
     bound = compiled.knowledge.support(multipliers)
     if method in CONIC:
         from kelly_cvx.primal.program import ConicProgram  # loads CVXPY, which takes a second

@@ -11,11 +11,12 @@ from kelly_cvx.flow.process import Process
 from kelly_cvx.inputs.axes import Quantity
 from kelly_cvx.inputs.values import Dependence
 from kelly_cvx.model.features import Features
+from kelly_cvx.model.laws import CompiledLaw, read_law
 from kelly_cvx.model.market import Market, compiled_market
-from kelly_cvx.model.statistics import Comparable, Conditional, Statistic
+from kelly_cvx.model.statistics import Comparable, Conditional
 from kelly_cvx.model.terms import Expectation
 from kelly_cvx.numerics.arrays import Array, log
-from kelly_cvx.results.law import CompiledLaw, Law, read_law
+from kelly_cvx.results.law import Law
 from kelly_cvx.results.solution import over_horizon
 from kelly_cvx.results.strategy import Strategy, read_strategy
 
@@ -95,14 +96,14 @@ def directed_information(market: Market, law: Law | Quantity) -> float:
         through = -float(chances[chances > 0] @ np.log(chances[chances > 0]))
         entropy, before = entropy + weight * (through - before), through
         if t < len(flow.transitions):
-            moves, nodes = flow.transitions[t].explicit, flow.sizes[t]
+            moves, nodes = flow.moves(mass.law)[t].explicit, flow.sizes[t]
             joint = np.hstack(
                 [moves[x * nodes : (x + 1) * nodes].T @ cells[x] for x in range(outcomes)]
             )
     return max(entropy - causal_entropy(market, law), 0.0)
 
 
-def expected(statistic: Statistic | Conditional, law: Law | Quantity) -> Any:
+def expected(statistic: Comparable, law: Law | Quantity) -> Any:
     """Give the value of a statistic under a known law: a float, or an array for a vector.
 
     A conditional probability is NaN where its condition has probability zero.

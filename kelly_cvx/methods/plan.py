@@ -100,11 +100,11 @@ def plan(
     array([[0.201, 0.799],
            [0.269, 0.731]])
     """
-    started, compiled = time.perf_counter(), compiled_market(market)
+    started, compiled = time.perf_counter(), compiled_market(market).certain
     choice(method, "method", ("dual", *CONIC))
     earned = _reward(compiled, reward)
     problem = earned.rows_in(compiled)
-    select(problem, method, solver)
+    select(problem, method, solver, max_cells)
     theta = earned.weights * problem.features.scale
 
     found: Conditions | Passes
@@ -150,7 +150,7 @@ def _reward(market: CompiledMarket, given: Any) -> Reward:
     if isinstance(given, Statistic):
         return Reward((given,), np.ones(given.size))
     if isinstance(given, Expectation):
-        raise ModelError(f"{given.name} is conditional, so it is no reward")
+        raise ModelError(f"{given.name} is conditional or a distance, so it is no reward")
     learned = None if keys_of(given) else getattr(given, "compiled", None)
     if not isinstance(learned, Reward):
         return Reward.read(market, given)
@@ -165,6 +165,8 @@ def _reward(market: CompiledMarket, given: Any) -> Reward:
 def _of_solution(market: CompiledMarket, solution: Solution) -> Reward:
     """Take the multipliers. An infinite one forbids the cells that its constraint rules out."""
     values, constraints = solution.V.compiled, solution.problem.constraints
+    if values.instance.features.yardsticks:
+        raise ModelError("reward is a solution whose knowledge has a model, which is no feature")
     features = tuple(part for c in constraints for part, _ in c.statistic.linear_parts(c.compiled))
     reward = Reward(features, values.theta / values.instance.features.scale)
     if not values.instance.proofs:

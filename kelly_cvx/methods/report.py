@@ -28,20 +28,25 @@ _AVOIDED = 1e-9  # of its usual chance: what smoothing leaves of a condition tha
 _LEAST_GAP = 1e-10  # a conic solver's own bounds are no finer than this
 
 
-def solution(problem: Problem, fit: Fit[Answer], stats: Stats) -> Solution:
+def solution(
+    problem: Problem, fit: Fit[Answer], stats: Stats, *, stakes_limited: bool = False
+) -> Solution:
     """Build the public result."""
     answer, market = fit.result, problem.market
     instance, flow = answer.instance, answer.instance.flow
     multipliers, moments, empty = _by_constraint(problem, answer)
-    reached = flow.reach(finite(instance.log_p_odds)) if instance.proofs else None
+    reached = flow.reach(finite(instance.log_p_odds)) if instance.is_narrowed else None
     audited = stats.polished or not stats.solver
     witness = (
         Witness(problem.compiled, instance, answer.theta, answer.mass.law) if audited else None
     )
     values = ValueFunction(instance, answer.theta, answer.sweep)
+    cautious = [np.ones(flow.sizes[0], dtype=bool)] if stakes_limited and problem.drawdown else None
     return Solution(
         problem,
-        Strategy(market, CompiledStrategy(market.compiled, flow, answer.bets, reached, witness)),
+        Strategy(
+            market, CompiledStrategy(market.compiled, flow, answer.bets, reached, witness, cautious)
+        ),
         Law(market, flow, answer.mass.law),
         multipliers,
         moments,
@@ -50,7 +55,7 @@ def solution(problem: Problem, fit: Fit[Answer], stats: Stats) -> Solution:
         Rounds(values, "Q"),
         answer.certificate,
         replace(stats, trace=fit.trace),
-        _notes(problem, answer, stats, multipliers, empty),
+        (*_notes(problem, answer, multipliers, empty), *_accuracy(answer, stats, stakes_limited)),
     )
 
 
@@ -78,6 +83,8 @@ def _by_constraint(
     for direction in reversed(instance.proofs):
         diverges = np.abs(direction) > _IN_DIRECTION * np.abs(direction).max()
         multipliers[diverges] = np.copysign(np.inf, direction[diverges])
+    if instance.pinned is not None:
+        multipliers[list(features.yardsticks)[instance.pinned]] = -np.inf
     moments, empty = features.evaluate(flow, mass), []
 
     ratios = {
@@ -117,7 +124,6 @@ def _per_constraint(problem: Problem, numbers: Array) -> tuple[Any, ...]:
 def _notes(
     problem: Problem,
     answer: Answer,
-    stats: Stats,
     multipliers: tuple[Array, ...],
     empty: tuple[int, ...],
 ) -> tuple[str, ...]:
@@ -127,18 +133,38 @@ def _notes(
             f"Constraint {listing(empty)} is empty: the worst case avoids its given event "
             "altogether, so it says nothing about what happens there."
         )
-    if edge := [i for i, multiplier in enumerate(multipliers) if np.isinf(multiplier).any()]:
+    near = [i for i, constraint in enumerate(problem.constraints) if constraint.statistic.yardstick]
+    infinite = [i for i, multiplier in enumerate(multipliers) if np.isinf(multiplier).any()]
+    if answer.instance.is_narrowed and not answer.instance.proofs:
+        notes.append(
+            "A model gives some outcomes no chance, so they are taken to be impossible. A bet may "
+            "lose everything if one happens."
+        )
+    if edge := [i for i in infinite if i not in near]:
         notes.append(
             f"Constraint {listing(edge)} is at the edge of what any law can achieve, so some "
             "outcomes are taken to be impossible. A bet may lose everything if one happens."
         )
-    if problem.compiled.market.estimated:
-        notes.append("The dynamics were estimated, and the guarantee treats them as known.")
-    if stats.solver and not stats.polished:
-        gap = max(answer.certificate.gap, _LEAST_GAP)
+    if confidence := problem.compiled.market.confidence:
         notes.append(
-            f"Not polished, because of the extra constraints. The bounds rest on {stats.solver}, "
-            f"and hold to about {gap:.0e} nats. At a history of probability w a bet may be off by "
-            f"{np.sqrt(gap):.0e} / sqrt(w)."
+            "The dynamics were estimated. The guarantee covers every law of the signals within "
+            f"bounds that hold with confidence {confidence:g}."
         )
     return tuple(notes)
+
+
+def _accuracy(answer: Answer, stats: Stats, stakes_limited: bool) -> tuple[str, ...]:
+    """Say what an answer that is not polished rests on."""
+    if stats.polished or not stats.solver:
+        return ()
+    gap = max(answer.certificate.gap, _LEAST_GAP)
+    if stakes_limited:
+        return (
+            "Not polished, because of the limits on the stakes. The guarantee is audited, and by "
+            f"{stats.solver} it is within about {gap:.0e} nats of the best.",
+        )
+    return (
+        f"Not polished, because of the extra constraints. The bounds rest on {stats.solver}, "
+        f"and hold to about {gap:.0e} nats. At a history of probability w a bet may be off by "
+        f"{np.sqrt(gap):.0e} / sqrt(w).",
+    )

@@ -10,12 +10,13 @@ from kelly_cvx.display import Printable, Summary
 from kelly_cvx.errors import ModelError, TooLargeError
 from kelly_cvx.inputs.axes import Quantity
 from kelly_cvx.inputs.scalars import whole_number
+from kelly_cvx.model.laws import read_law
 from kelly_cvx.model.market import Market, compiled_market
 from kelly_cvx.numerics import sparse
 from kelly_cvx.numerics.arrays import TINY, Array, read_only
 from kelly_cvx.numerics.matrices import Matrix
 from kelly_cvx.progress import Progress
-from kelly_cvx.results.law import Law, read_law
+from kelly_cvx.results.law import Law
 from kelly_cvx.results.strategy import Strategy, read_strategy
 
 MAX_SAMPLES = 50_000_000
@@ -102,7 +103,7 @@ def simulate(
             x = (cumulative.take(node, axis=1) <= generator.random(paths)).sum(axis=0)
             signals[t], outcomes[t], earned[t] = signal_of[node], x, paid[layer][x, node]
             if t + 1 < rounds:
-                if (transition := flow.sampled(layer)) is not sampled:
+                if (transition := flow.sampled(chances)[layer]) is not sampled:
                     sampled, moves = transition, _Sampler(transition.matrix)
                 node = moves.draw(transition.points[x, node], generator)
             progress.advance()

@@ -39,11 +39,11 @@ def solve(
     method : {"auto", "primal", "occupancy", "dual", "gradient"}
         ``"primal"`` is Equation 12 over all histories, and ``"occupancy"`` the same program over
         Markov states. ``"dual"`` is Theorem 5, and ``"gradient"`` is Algorithm 1. ``"auto"``
-        takes ``"dual"`` where it applies and no ``solver`` is named, and otherwise the smaller
-        conic form.
+        takes ``"dual"``, or the smaller conic form if ``solver`` or ``max_cells`` is given, or
+        the problem has a drawdown limit.
     tol : float, optional
         The largest gap and residual, per round, that the certificate may show; the gap is relative
-        above one nat a round. The default is 1e-9, or 1e-7 for ``"gradient"``.
+        above one nat a round. The default is 1e-9, or 1e-7 for ``"gradient"`` and for a drawdown.
     solver : str, optional
         The conic solver: ``"CLARABEL"`` by default, or ``"SCS"``.
     max_cells : int, optional
@@ -71,9 +71,11 @@ def solve(
     >>> round(solution.growth, 6), solution.bet().stakes
     (0.020136, array([0.6, 0.4]))
     """
-    started, method = time.perf_counter(), select(compiled_problem(problem), method, solver)
+    started, method = (
+        time.perf_counter(),
+        select(compiled_problem(problem), method, solver, max_cells),
+    )
     for name, value, methods in (
-        ("max_cells", max_cells, CONIC),
         ("max_steps", max_steps, ("dual", "gradient")),
         ("learning_rate", learning_rate, ("gradient",)),
     ):
@@ -82,7 +84,10 @@ def solve(
                 f"{name} is for method={' or '.join(map(repr, methods))}, not {method!r}"
             )
     if method in CONIC:
-        solution = to_cvxpy(problem, method, max_cells=max_cells).solve(tol=tol, solver=solver)
+        side = "bettor" if problem.drawdown else "adversary"
+        solution = to_cvxpy(problem, method, side, max_cells=max_cells).solve(
+            tol=tol, solver=solver
+        )
         return replace(
             solution, stats=replace(solution.stats, seconds=time.perf_counter() - started)
         )

@@ -89,16 +89,16 @@ def worst_case(
         audited = audit_worst_case(witness.instance, paid, witness.theta, mass)
         if audited.error <= accuracy:
             return _reported(problem, audited)
-    return against(problem, log_payouts, flow.depends, accuracy)
+    return _reported(problem, least_expected(problem, log_payouts, flow.depends, accuracy))
 
 
-def against(
+def least_expected(
     problem: Problem,
     log_payouts: Callable[[Flow], Iterable[Array]],
     depends: Dependence,
     accuracy: float,
-) -> WorstCase:
-    """Find the worst case of any payouts, which can be laid out on each flow that may serve."""
+) -> Audited:
+    """Find the worst case of any log payouts, which can be laid out on each flow that may serve."""
 
     def minimise(instance: Instance, start: Array | None) -> Fit[Audited]:
         paid = list(log_payouts(instance.flow))
@@ -118,7 +118,7 @@ def against(
 
     with explained(problem):
         fit = on_settled_flow(problem.compiled, minimise, depends, _PATIENCE)
-    return _reported(problem, fit.result)
+    return fit.result
 
 
 def _reported(problem: Problem, audited: Audited) -> WorstCase:
@@ -129,7 +129,8 @@ def _reported(problem: Problem, audited: Audited) -> WorstCase:
 def _suits_the_simplex(instance: Instance) -> bool:
     flow = instance.flow
     small = flow.cells <= np.clip(_NARROW_LAYER * len(flow), _SIMPLEX_CELLS, _MOST_SIMPLEX_CELLS)
-    return bool(small) and flow.exact and instance.knowledge.is_box
+    linear = not (flow.bounds or instance.features.yardsticks)  # in the mass of the cells alone
+    return bool(small) and flow.exact and instance.knowledge.is_box and linear
 
 
 def _ruinous(instance: Instance, log_payouts: Field) -> bool:

@@ -2,15 +2,17 @@
 
 import math
 import uuid
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 from kelly_cvx.books.book import Book
+from kelly_cvx.books.limited import Limited
 from kelly_cvx.books.offer import Offer
 from kelly_cvx.display import listing
 from kelly_cvx.errors import ModelError
 from kelly_cvx.flow.flow import Flow
+from kelly_cvx.flow.layers import each
 from kelly_cvx.flow.layouts import Layouts
 from kelly_cvx.flow.process import Process
 from kelly_cvx.inputs.axes import Axes, Quantity
@@ -29,8 +31,8 @@ class CompiledMarket:
     offer: Offer
     has_dynamics: bool
     """Whether the law of the next signal was given. A market of one round need not have it."""
-    estimated: bool
-    """Whether the dynamics were counted from a record."""
+    confidence: float | None
+    """If the dynamics were counted from a record, the chance that their bounds hold."""
     identity: uuid.UUID = field(default_factory=uuid.uuid4)
     """Tells markets apart, and survives pickling."""
     _books: dict[Dependence, list[Book]] = field(default_factory=dict)
@@ -43,7 +45,14 @@ class CompiledMarket:
     @property
     def assets(self) -> Labels:
         """What the stakes are placed on."""
-        return self.axes.labels(self.offer.kind.stakes_role.natural)
+        return self.offer.limits.assets
+
+    @cached_property
+    def certain(self) -> "CompiledMarket":
+        """The market with its central dynamics taken as known, for calls that need one law."""
+        if self.process.bounds is None:
+            return self
+        return replace(self, process=replace(self.process, bounds=None), _books={})
 
     @cached_property
     def layouts(self) -> Layouts:
@@ -55,6 +64,12 @@ class CompiledMarket:
         if flow.depends not in self._books:
             self._books[flow.depends] = self.offer.on(flow, flow.log_p_odds)
         return self._books[flow.depends]
+
+    def require_solvent(self) -> None:
+        """Refuse limits on the stakes under which ruin cannot be avoided."""
+        if not self.offer.limits.are_usual:
+            flow = self.layouts.smallest(Dependence())
+            each(Limited.require_solvent, self.offer.limited(flow, flow.log_p_odds))
 
     def read(self, quantity: Quantity, argument: str, role: Role, at: int | None = None) -> Values:
         """Evaluate a quantity: on the histories if it reads them, and then only in round ``at``."""
@@ -85,5 +100,13 @@ class CompiledMarket:
         facts: list[tuple[str, Any]] = [("outcomes", listing(axes.outcomes.names))]
         if len(axes.signals) > 1:
             facts.append(("signals", listing(axes.signals.names)))
+        if self.process.bounds:
+            lower, upper = self.process.bounds
+            facts.append(
+                ("dynamics", f"uncertain, by up to {(upper.array - lower.array).max():.3g}")
+            )
         discounted = f", discount {discount:.12g}" if discount < 1 else ""
-        return [*facts, ("horizon", f"{axes.horizon:,}{discounted}"), *kind.facts(self.process)]
+        facts += [("horizon", f"{axes.horizon:,}{discounted}"), *kind.facts(self.process)]
+        if not self.offer.limits.are_usual:
+            facts.append(("limits", str(self.offer.limits)))
+        return facts

@@ -1,6 +1,7 @@
 """Build the statistics that a market's methods name."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -61,20 +62,37 @@ def probability(
     if given is None and not market.process.episodic:
         return Statistic(market, name, (_term(market, happens, at),))
     # The number of rounds in an episode is uncertain, so any share of them is a ratio.
-    holds = _event(market, True if given is None else given, "given", at)
+    return _conditional(market, name, happens, True if given is None else given, at)
+
+
+def conditional_mean(
+    market: CompiledMarket, feature: Quantity, given: Quantity, name: str | None
+) -> Conditional:
+    """Build ``mean`` with a condition."""
+    name = _name(name, f"mean({name_of(feature)} | {name_of(given)})")
+    return _conditional(market, name, read_feature(market, feature, "feature"), given, None)
+
+
+def _conditional(
+    market: CompiledMarket, name: str, feature: Values, given: Quantity, at: int | None
+) -> Conditional:
+    holds = _event(market, given, "given", at)
     if not holds.matrix.sum():
         raise ModelError(
             f"given is false in every case, so {name} has no meaning: check its labels"
         )
-    happens, holds = align(happens, holds)
-    if 1 != happens.width != holds.width != 1:
-        raise ModelError(f"event has {happens.width} components, but given has {holds.width}")
-    if holds.width == happens.width:
-        order = component_order(holds.components, happens.components, "given")
-        holds = reordered(holds, order, happens.components)
-    if holds.width < happens.width:
-        holds = happens.having(np.repeat(dense(holds.matrix), happens.width, axis=1))
-    return ratio(market, name, holds.having(multiply(holds.matrix, happens.matrix)), holds, at)
+    feature, holds = align(feature, holds)
+    if 1 != feature.width != holds.width != 1:
+        raise ModelError(f"{name} has {feature.width} components, but given has {holds.width}")
+    if holds.width == feature.width:
+        order = component_order(holds.components, feature.components, "given")
+        holds = reordered(holds, order, feature.components)
+    if holds.width < feature.width:
+        holds = feature.having(np.repeat(dense(holds.matrix), feature.width, axis=1))
+    joint = multiply(holds.matrix, feature.matrix)
+    return ratio(
+        market, name, replace(holds, matrix=joint, on_arrival=feature.on_arrival), holds, at
+    )
 
 
 def ratio(
@@ -86,6 +104,11 @@ def ratio(
 
 def linear(market: CompiledMarket, coefficients: Any, name: str | None) -> Statistic:
     """Build ``linear``, as the expectation of coefficient / P(y^T‖x^{T-1}) in the last round."""
+    if market.process.bounds:
+        raise ModelError(
+            "linear needs known dynamics, and these are uncertain: use expect with a function of "
+            "xs and ys"
+        )
     tree = market.layouts.tree
     level, array = tree.levels[-1], floats(coefficients, "coefficients")
     if array.shape[: len(level.shape)] != level.shape or array.ndim > len(level.shape) + 1:

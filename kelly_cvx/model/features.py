@@ -5,7 +5,7 @@ moved to touch zero if it does not, so that the units a user chose cannot affect
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -16,7 +16,8 @@ from kelly_cvx.flow.flow import Flow, Mass
 from kelly_cvx.flow.layers import Field, Repeated, each
 from kelly_cvx.flow.process import Process
 from kelly_cvx.inputs.values import Values
-from kelly_cvx.model.terms import Expectation, Term
+from kelly_cvx.knowledge.deviation import Deviation
+from kelly_cvx.model.terms import Expectation, Term, Yardstick
 from kelly_cvx.numerics import sparse
 from kelly_cvx.numerics.arrays import Array
 from kelly_cvx.numerics.hessians import gram
@@ -53,6 +54,8 @@ class Features:
         Bounds on each moment, from the range of the feature alone.
     span : numpy.ndarray
         Their distance, which is the weight of the rounds that the row sums over.
+    yardsticks : dict
+        The rows whose moment is E[Σ_t discount^t d] for a deviation d, and which have no feature.
     """
 
     def __init__(
@@ -62,8 +65,11 @@ class Features:
         groups: dict[Any, list[tuple[Term, Array]]] = defaultdict(list)
         constants = [np.zeros(0)]
         self.size = 0
+        self.yardsticks: dict[int, Yardstick] = {}
         for statistic in statistics:
             rows = self.size + np.arange(statistic.size)
+            if statistic.yardstick:
+                self.yardsticks[self.size] = statistic.yardstick
             for term in statistic.terms:
                 groups[term.values.shape, bool(term.values.levels), term.at].append((term, rows))
             constants.append(np.broadcast_to(statistic.constant, statistic.size))
@@ -83,6 +89,8 @@ class Features:
         most = self._total(lambda b: np.maximum(b.factor * b.least, b.factor * b.most))
         self.least, self.most = least / self.scale, most / self.scale
         self.span = np.where(constant, 1.0, self.most - self.least)
+        for row, yardstick in self.yardsticks.items():
+            self.scale[row], self.span[row] = yardstick.unit / process.weight, process.weight
 
     def _total(self, each_round: Callable[[_Block], Array]) -> Array:
         """Total an amount for each column over the rounds, and onto the rows."""
@@ -112,8 +120,17 @@ class Features:
             constants[layers] += theta[block.rows] * self._coefficients(block) @ block.centre
         return constants
 
-    def measure(self, flow: Flow, mass: Mass) -> tuple[Array, Array]:
-        """Give each row's moment, and its magnitude: the moment of the feature's absolute value."""
+    def deviations(self, flow: Flow) -> list[tuple[Deviation, ...]]:
+        """Give each layer's deviations, in the order of their rows."""
+        return each(
+            lambda *own: own, *(yardstick.on(flow) for yardstick in self.yardsticks.values())
+        )
+
+    def measure(self, flow: Flow, mass: Mass, amounts: Field | None = None) -> tuple[Array, Array]:
+        """Give each row's moment, and its magnitude: the moment of the feature's absolute value.
+
+        ``amounts`` are the deviations in each node, if they are known already.
+        """
         moments, magnitudes = np.zeros(self.size), np.zeros(self.size)
         for block in self._blocks:
             at_points = flow.collect(block.values, mass, block.at)
@@ -122,15 +139,27 @@ class Features:
             coefficients = self._coefficients(block)
             moments += np.bincount(block.rows, coefficients * signed, self.size)
             magnitudes += np.bincount(block.rows, abs(coefficients) * unsigned, self.size)
+        if rows := list(self.yardsticks):
+            amounts = amounts or each(_amounts, self.deviations(flow), mass.law)
+            totals = sum(map(np.dot, amounts, map(np.multiply, flow.weights, mass.nodes)))
+            moments[rows] = magnitudes[rows] = totals
         return moments, magnitudes
 
     def evaluate(self, flow: Flow, mass: Mass) -> Array:
         """Give each row's value in the user's units."""
         return np.asarray(self.measure(flow, mass)[0] * self.scale + self.shift)
 
+    def advantages(self, flow: Flow, law: Field, directions: Array) -> Iterator[tuple[int, Array]]:
+        """Yield each layer's Q - V under a law, for the moments' slopes along some directions."""
+        rewards = self.reward(flow, directions)
+        for row, yardstick in self.yardsticks.items():
+            slopes = each(lambda deviation, p: deviation.slope(p), yardstick.on(flow), law)
+            rewards = [r + slope[..., None] * directions[row] for r, slope in zip(rewards, slopes)]
+        return flow.advantages(law, rewards)
+
     def variance(self, flow: Flow, mass: Mass, directions: Array) -> Array:
         """Give how the moments respond along some directions when a law is tilted along them."""
-        advantages = flow.advantages(mass.law, self.reward(flow, directions))
+        advantages = self.advantages(flow, mass.law, directions)
         return np.asarray(sum(gram(flow.weights[t] * mass.cells(t), A) for t, A in advantages))
 
     def matrix(self, flow: Flow) -> Sparse:
@@ -150,6 +179,10 @@ class Features:
             )
             total = total + sparse.csr_array(padded @ onto_rows)[points]
         return total
+
+
+def _amounts(deviations: Sequence[Deviation], law: Array) -> Array:
+    return np.array([deviation.of(law) for deviation in deviations])
 
 
 def _merged(group: list[tuple[Term, Array]]) -> _Block:

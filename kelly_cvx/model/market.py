@@ -2,20 +2,23 @@
 
 import math
 from dataclasses import replace
-from typing import Any
+from typing import Any, overload
 
-from kelly_cvx.books.offer import choose
+from kelly_cvx.books.limits import Limits
+from kelly_cvx.books.offer import Offer, choose
 from kelly_cvx.display import Printable, Summary
 from kelly_cvx.errors import ModelError
 from kelly_cvx.immutable import Immutable
 from kelly_cvx.inputs import mdp
 from kelly_cvx.inputs.axes import Axes, Quantity
+from kelly_cvx.inputs.bounded import EstimatedTable
 from kelly_cvx.inputs.labels import Labels
 from kelly_cvx.inputs.scalars import fraction, instance_of, whole_number
-from kelly_cvx.inputs.table import EstimatedTable, Table
+from kelly_cvx.inputs.table import Table
 from kelly_cvx.inputs.toy_text import ToyText
-from kelly_cvx.model import expectations
+from kelly_cvx.model import expectations, nearness
 from kelly_cvx.model.compiled import CompiledMarket
+from kelly_cvx.model.nearness import Nearness
 from kelly_cvx.model.reading import read_market
 from kelly_cvx.model.statistics import Conditional, Statistic
 
@@ -41,7 +44,7 @@ class Market(Immutable, Printable):
         Decimal odds, at least 1. ``inf`` marks an outcome that cannot happen.
     dynamics : quantity, optional
         The law of ``y_next``. Along ``t`` it has ``horizon - 1`` entries. Rows that cannot be
-        reached need not sum to one.
+        reached need not sum to one. If it is uncertain, give an :func:`interval`.
     initial : quantity, optional
         The law of the first signal.
     previous : label, optional
@@ -54,6 +57,12 @@ class Market(Immutable, Printable):
         In place of ``odds``: what one unit staked on each ``asset`` returns under each outcome.
     assets : sequence or int, optional
         Labels for the columns of ``payoffs``. A table's columns are numbered by default.
+    max_stake, min_stake : number, sequence or mapping, optional
+        Bounds on each stake, as a fraction of wealth. By default there is no cap, and no stake is
+        negative. A negative one is a short sale, or a lay at the same odds.
+    leverage : float, default 1
+        The most that the stakes' sizes sum to. Over 1, the cash may be negative, at no interest.
+        Whatever the limits, no outcome may lose more than everything.
 
     Examples
     --------
@@ -91,6 +100,9 @@ class Market(Immutable, Printable):
         cash: bool = True,
         payoffs: Quantity = None,
         assets: Any = None,
+        max_stake: Any = None,
+        min_stake: Any = None,
+        leverage: float = 1.0,
     ) -> None:
         kind, book, asset_labels = choose(odds, payoffs, assets, cash)
         labels = Labels(outcomes, "outcomes")
@@ -105,7 +117,7 @@ class Market(Immutable, Printable):
             raise ModelError("a market with signals needs initial=, the law of the first signal")
         if len(axes.signals) > 1 and dynamics is None and axes.horizon > 1:
             raise ModelError("a market with signals needs dynamics=, the law of the next signal")
-        process, offer = read_market(
+        process, tables = read_market(
             axes,
             fraction(discount, "discount", one=True),
             kind,
@@ -116,9 +128,11 @@ class Market(Immutable, Printable):
         if isinstance(dynamics, mdp.TerminalTable):
             process = replace(process, terminal=dynamics.terminal)
         has_dynamics = dynamics is not None or len(axes.signals) == 1
-        compiled = CompiledMarket(
-            process, offer, has_dynamics, isinstance(dynamics, EstimatedTable)
-        )
+        staked_on = axes.labels(kind.stakes_role.natural)
+        limits = Limits.read(staked_on, min_stake, max_stake, leverage, bool(cash))
+        confidence = dynamics.confidence if isinstance(dynamics, EstimatedTable) else None
+        compiled = CompiledMarket(process, Offer(kind, tables, limits), has_dynamics, confidence)
+        compiled.require_solvent()
         self._set(
             outcomes=labels.names,
             signals=axes.signals.names,
@@ -214,12 +228,30 @@ class Market(Immutable, Printable):
         """
         return expectations.total(self.compiled, feature, name)
 
-    def mean(self, feature: Quantity, *, name: str | None = None) -> Statistic:
-        """Give :meth:`total` per round: divided by the sum of the rounds' weights.
+    @overload
+    def mean(self, feature: Quantity, *, name: str | None = None) -> Statistic: ...
+    @overload
+    def mean(
+        self, feature: Quantity, given: Quantity, *, name: str | None = None
+    ) -> Statistic | Conditional: ...
 
-        Episodes have no fixed number of rounds, so there it is refused.
+    def mean(
+        self, feature: Quantity, given: Quantity = None, *, name: str | None = None
+    ) -> Statistic | Conditional:
+        """Give :meth:`total` per round, or a feature's mean over the rounds where an event holds.
+
+        A conditional mean is constrained as a conditional :meth:`prob` is. Episodes have no fixed
+        number of rounds, so they need ``given``.
+
+        Examples
+        --------
+        >>> die = kc.Market(range(1, 7), odds=6)
+        >>> round(kc.expected(die.mean(lambda x: x, given=lambda x: x > 3), 1 / 6), 9)
+        5.0
         """
-        return expectations.mean(self.compiled, feature, name)
+        if given is None:
+            return expectations.mean(self.compiled, feature, name)
+        return expectations.conditional_mean(self.compiled, feature, given, name)
 
     def expect(self, feature: Quantity, at: int = -1, *, name: str | None = None) -> Statistic:
         """Give the expectation of a feature in round ``at``, undiscounted.
@@ -256,6 +288,41 @@ class Market(Immutable, Printable):
         Constraint: 0.6 <= hit <= 0.8
         """
         return expectations.probability(self.compiled, event, given, at, name)
+
+    def divergence(self, model: Quantity, *, name: str | None = None) -> Nearness:
+        """Give the causal relative entropy of the law from a model, in nats per round.
+
+        Bound it by ``<= radius``. The model is a law, and what it rules out cannot happen.
+
+        Examples
+        --------
+        >>> coin = kc.Market(["heads", "tails"], odds=2)
+        >>> near = coin.divergence([0.6, 0.4]) <= 0.005
+        >>> kc.solve(kc.Problem(coin, near)).adversary.probabilities().round(7)
+        array([0.5507185, 0.4492815])
+        """
+        return nearness.divergence(self.compiled, model, name)
+
+    def transport(self, model: Quantity, cost: Any = None, *, name: str | None = None) -> Nearness:
+        """Give the least cost of moving a model's probability onto the law, per round.
+
+        Bound it by ``<= radius``. Each round's law is compared with the model's in the same state.
+
+        Parameters
+        ----------
+        model : Law or quantity
+        cost : callable or array_like, optional
+            Of moving one unit from one outcome to another: a function of their two labels, or a
+            square array or DataFrame, for up to 100 outcomes. That gives Wasserstein's distance.
+            By default every move costs 1, which gives total variation.
+
+        Examples
+        --------
+        >>> coin = kc.Market(["heads", "tails"], odds=2)
+        >>> kc.solve(kc.Problem(coin, coin.transport([0.6, 0.4]) <= 0.03)).bet().stakes.round(7)
+        array([0.57, 0.43])
+        """
+        return nearness.transport(self.compiled, model, cost, name)
 
     def _summary(self) -> Summary:
         return Summary("Market", self.compiled.facts())

@@ -1,10 +1,11 @@
 """A market, and what is known about the law of its outcomes."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 
+from kelly_cvx.books.drawdown import Drawdown
 from kelly_cvx.display import Printable, Summary
 from kelly_cvx.errors import ModelError
 from kelly_cvx.flow.flow import Flow
@@ -32,6 +33,7 @@ class CompiledProblem:
     rows: tuple[Array, ...]
     """For each constraint, its rows as (parts, components). A conditional interval has two."""
     depends: Dependence
+    drawdown: Drawdown | None = None
 
     @classmethod
     def of(cls, market: CompiledMarket, constraints: Sequence[Constraint]) -> "CompiledProblem":
@@ -39,6 +41,13 @@ class CompiledProblem:
         parts: list[tuple[Expectation, ConvexSet, slice]] = []
         rows, count, depends = [], 0, market.process.depends
         for constraint in constraints:
+            if market.process.bounds and any(
+                t.values.on_arrival for t in constraint.statistic.terms
+            ):
+                raise ModelError(
+                    f"{constraint.statistic.name} reads y_next, whose law is uncertain here: "
+                    "constrain the signal y itself"
+                )
             first, size = count, constraint.statistic.size
             for statistic, allowed in constraint.statistic.linear_parts(constraint.compiled):
                 parts.append((statistic, allowed, slice(count, count + size)))
@@ -53,9 +62,10 @@ class CompiledProblem:
         return cls(market, features, Knowledge(sets), tuple(rows), depends)
 
     def on(self, flow: Flow) -> Instance:
-        """Lay the problem out, with every possible cell still usable."""
+        """Lay the problem out. Every cell is still usable, unless the odds or a model bar it."""
         market = self.market
-        return Instance(flow, market.book(flow), self.knowledge, self.features, market.offer)
+        instance = Instance(flow, market.book(flow), self.knowledge, self.features, market.offer)
+        return instance.confined() if self.features.yardsticks else instance
 
 
 class Problem(Immutable, Printable):
@@ -67,6 +77,9 @@ class Problem(Immutable, Printable):
         The odds and the signals.
     constraints : iterable of Constraint, optional
         What the law of the outcomes is known to meet, made from this market's statistics.
+    drawdown : (level, chance), optional
+        When a one-round problem is played again and again, wealth ever falls below ``level`` times
+        its start with at most that chance, whichever allowed law each round has.
 
     Examples
     --------
@@ -78,10 +91,17 @@ class Problem(Immutable, Printable):
 
     market: Market
     constraints: tuple[Constraint, ...]
+    drawdown: tuple[float, float] | None
     compiled: CompiledProblem
     """For the package's own use."""
 
-    def __init__(self, market: Market, constraints: Iterable[Constraint] | Constraint = ()) -> None:
+    def __init__(
+        self,
+        market: Market,
+        constraints: Iterable[Constraint] | Constraint = (),
+        *,
+        drawdown: tuple[float, float] | None = None,
+    ) -> None:
         owner = compiled_market(market)
         if isinstance(constraints, Mapping):
             constraints = constraints.values()
@@ -94,11 +114,22 @@ class Problem(Immutable, Printable):
                 )
             if constraint.statistic.owner.identity != owner.identity:
                 raise ModelError(f"constraints[{i}] ({constraint}) was made from another market")
-        self._set(market=market, constraints=given, compiled=CompiledProblem.of(owner, given))
+        limit = None if drawdown is None else Drawdown.read(drawdown)
+        if limit and market.horizon > 1:
+            raise ModelError(
+                "drawdown needs horizon=1, for a round that is played again and again. Constraints "
+                "pooled over several rounds leave each one free, so no stake would be safe in it. "
+                "For a known law, use best_response"
+            )
+        compiled = replace(CompiledProblem.of(owner, given), drawdown=limit)
+        self._set(
+            market=market, constraints=given, drawdown=limit and astuple(limit), compiled=compiled
+        )
 
     def _summary(self) -> Summary:
         rows = ((i, str(constraint)) for i, constraint in enumerate(self.constraints))
         facts = [*self.market.compiled.facts(), ("constraints", len(self.constraints))]
+        facts += [("drawdown", str(self.compiled.drawdown))] * bool(self.drawdown)
         return Summary("Problem", facts, ("", "constraint"), rows)
 
 

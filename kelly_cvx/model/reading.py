@@ -1,12 +1,12 @@
 """Read a market's book and dynamics into arrays, checked wherever they can be reached."""
 
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
 import numpy as np
 
 from kelly_cvx.books.book import Book
-from kelly_cvx.books.offer import Offer
 from kelly_cvx.errors import ModelError
 from kelly_cvx.flow.branches import Branches, grow
 from kelly_cvx.flow.chain import Chain
@@ -14,6 +14,7 @@ from kelly_cvx.flow.layers import finite
 from kelly_cvx.flow.layouts import MAX_HISTORY_CELLS, require_small_tree
 from kelly_cvx.flow.process import Process
 from kelly_cvx.inputs.axes import Axes, Quantity
+from kelly_cvx.inputs.bounded import Bounded, Bounds, EstimatedTable
 from kelly_cvx.inputs.distributions import Distributions
 from kelly_cvx.inputs.functions import reads_history
 from kelly_cvx.inputs.histories import Histories
@@ -30,17 +31,20 @@ def read_market(
     book: Quantity,
     dynamics: Quantity,
     initial: Quantity,
-) -> tuple[Process, Offer]:
-    """Evaluate a market's quantities."""
+) -> tuple[Process, tuple[Values, ...]]:
+    """Evaluate a market's quantities. Give its process, and the tables of its book."""
     first = Distributions.read(
         Reader(axes, "initial", INITIAL).markov(initial), axes, "initial", "y"
     )
     first.refuse(np.zeros(1, dtype=int))
     start = first.clean.array[0]
-    stated = moves = None
+    stated = moves = bounds = None
     if not reads_history(book, kind.argument):
         stated = Reader(axes, kind.argument, kind.role).markov(book)
-    if not reads_history(dynamics, "dynamics"):
+    if isinstance(dynamics, Bounded | EstimatedTable):
+        lower, upper, centre = Bounds.read(dynamics, axes)
+        moves, bounds = _as_dynamics(centre, axes), (lower, upper)
+    elif not reads_history(dynamics, "dynamics"):
         moves = _as_dynamics(Reader(axes, "dynamics", DYNAMICS).markov(dynamics), axes)
     if stated is None or moves is None:
         stated, branches = _grown(axes, start, kind, stated or book, moves or dynamics)
@@ -53,7 +57,7 @@ def read_market(
         )
         if moves.faulty.any() or not p_odds.array.all():
             _check_reached(process, moves)
-    return process, Offer(kind, tables)
+    return replace(process, bounds=bounds), tables
 
 
 def _as_dynamics(values: Values, axes: Axes) -> Distributions:

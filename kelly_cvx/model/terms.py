@@ -1,17 +1,22 @@
 """Expectations of features, before anything is asked of them."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from kelly_cvx.errors import ModelError
+from kelly_cvx.flow.flow import Flow
+from kelly_cvx.flow.layers import each
+from kelly_cvx.flow.stack import Stack
 from kelly_cvx.inputs.labelled import arrange, as_pandas, by_label, keys_of
 from kelly_cvx.inputs.labels import Labels
 from kelly_cvx.inputs.values import Dependence, Values
 from kelly_cvx.knowledge.convex_set import ConvexSet
+from kelly_cvx.knowledge.deviation import Deviation
 from kelly_cvx.model.compiled import CompiledMarket
+from kelly_cvx.model.laws import CompiledLaw
 from kelly_cvx.numerics.arrays import Array
 
 _MIXING_ROUNDS = 16  # a fold keeps this many rounds between one that is singled out and its middle
@@ -25,6 +30,29 @@ class Term(NamedTuple):
     factor: Array
 
 
+@dataclass(frozen=True, eq=False)
+class Yardstick:
+    """A model, and a kind of deviation from it."""
+
+    model: CompiledLaw
+    kind: Callable[[Array], Deviation]
+    unit: float
+    """What a deviation of one is, in the user's units."""
+    definite: bool
+    """Whether only the model itself has no deviation."""
+    _laid_out: dict[Dependence, list[Deviation]] = field(default_factory=dict)
+
+    def on(self, flow: Flow) -> list[Deviation]:
+        """Give the deviation of each layer."""
+        if flow.depends not in self._laid_out:
+            self._laid_out[flow.depends] = each(self.kind, self.model.on(flow))
+        return self._laid_out[flow.depends]
+
+    def stacked(self, stack: Stack, nodes: Array | slice = slice(None)) -> Deviation:
+        """Give one deviation over some nodes of all the layers."""
+        return self.kind(stack.join(self.model.on(stack.flow))[:, nodes])
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Expectation:
     """Some terms and a constant, with one entry for each component."""
@@ -33,6 +61,8 @@ class Expectation:
     name: str
     terms: tuple[Term, ...]
     constant: Array | float = 0.0
+    yardstick: Yardstick | None = None
+    """If there is one, this is the mean deviation from its model, and the one term is zero."""
 
     @property
     def size(self) -> int:
@@ -62,7 +92,7 @@ class Expectation:
     @property
     def depends(self) -> Dependence:
         """What a flow must remember in order to evaluate it."""
-        depends = Dependence()
+        depends = self.yardstick.model.flow.depends if self.yardstick else Dependence()
         for values, at, _ in self.terms:
             if at is None:
                 depends |= values.depends

@@ -12,6 +12,8 @@ from kelly_cvx.numerics.arrays import TINY, Array
 
 _EDGE = 1e-15  # the likelihood ratio is not evaluated nearer than this to 0 or 1
 _BISECTIONS = 40
+# The mixture's shares. A beta law's strength suits about ten times as many values.
+_JEFFREYS_SHARE, _SHARE_BY_STRENGTH = 0.1, {20: 0.6, 500: 0.2, 10_000: 0.1}
 
 
 def fixed_count(total: Array, count: Array, risk: float) -> tuple[Array, Array]:
@@ -21,25 +23,23 @@ def fixed_count(total: Array, count: Array, risk: float) -> tuple[Array, Array]:
     return _within(mean, lambda p: best - _log_likelihood(total, count, p), np.log(2 / risk))
 
 
-def any_count(total: Array, count: Array, risk: float, typical: float) -> tuple[Array, Array]:
-    """Bound a common mean when the number of observations depends on what was observed.
+def any_count(total: Array, count: Array, risk: float) -> tuple[Array, Array]:
+    """Bound a common mean at every count at once, so however often the bounds are computed again.
 
     Mixed over p' the ratio is a supermartingale, so by Ville's inequality it ever exceeds 1 / risk
-    with probability at most risk. Most of the mixture is a beta law around p, of the width that
-    gives the narrowest interval at the ``typical`` count, which must not depend on the values.
-    The rest is Jeffreys' prior, which serves counts far below that.
+    with probability at most risk. The mixture must not depend on the record, or even on its length.
+    It is made of Jeffreys' prior and of a few beta laws around p.
     """
     from scipy.special import betaln  # slow to import, and most programs never need it
 
     def log_ratio(p: Array) -> Array:
-        def mixed(a: Array | float, b: Array | float) -> Array:
-            return np.asarray(betaln(a + total, b + count - total) - betaln(a, b))
+        def mixed(share: float, a: Array | float, b: Array | float) -> Array:
+            return np.asarray(np.log(share) + betaln(a + total, b + count - total) - betaln(a, b))
 
-        strength = max(typical / 10, 1.0)
-        tuned = np.log(0.9) + mixed(strength * p, strength * (1 - p))
-        return np.asarray(
-            np.logaddexp(tuned, np.log(0.1) + mixed(0.5, 0.5)) - _log_likelihood(total, count, p)
-        )
+        mixture = mixed(_JEFFREYS_SHARE, 0.5, 0.5)
+        for strength, share in _SHARE_BY_STRENGTH.items():
+            mixture = np.logaddexp(mixture, mixed(share, strength * p, strength * (1 - p)))
+        return np.asarray(mixture - _log_likelihood(total, count, p))
 
     return _within(total / np.maximum(count, 1), log_ratio, np.log(1 / risk))
 

@@ -19,3 +19,8 @@ def log_softmax(scores: Array) -> Array:
     """Give the logarithm of that law, exact however small the law is."""
     scores = scores - scores.max(axis=0)
     return np.asarray(scores - np.log(np.exp(scores).sum(axis=0)))
+
+
+def evenly(marked: Array) -> Array:
+    """Spread probability evenly over the marked entries, as a hard maximum does over its ties."""
+    return np.asarray(marked / marked.sum(axis=0))

@@ -25,13 +25,13 @@ def dual_function(problem: Problem, constraint: int = 0, *, ax: "Axes | None" = 
     It touches the primal value, which is the divergence of the worst-case law, from below.
     """
     solution = _solved(problem, constraint)
-    if not problem.compiled.market.offer.kind.closed_form:
-        raise ModelError("the dual function is drawn by the dual's passes, which need odds")
     features = problem.compiled.features
     scaled = solution.V.compiled.theta
     best = [(scaled / features.scale)[rows].sum(axis=0) for rows in problem.compiled.rows]
     row, centre = problem.compiled.rows[constraint][0, 0], best[constraint][0]
     thetas = centre + np.linspace(-1.25, 1.25, 61) * (abs(centre) or 1 / features.scale[row])
+    if row in features.yardsticks:
+        thetas = thetas[thetas <= 0]
     values = [
         lagrangian.dual_function(
             problem, [*best[:constraint], theta, *best[constraint + 1 :]]
@@ -98,10 +98,14 @@ def sensitivity(
         bounds = at + np.linspace(-0.25, 0.25, 41) * features.scale[row] * features.span[row]
 
     def growth(bound: float) -> float:
+        if given.statistic.yardstick and bound < 0:
+            return np.nan
         moved = given.compiled.rescaled(np.array([at - bound]), np.ones(1))
         known[constraint] = replace(given, compiled=moved)
         try:
-            return solve(Problem(problem.market, known)).certificate.lower
+            return solve(
+                Problem(problem.market, known, drawdown=problem.drawdown)
+            ).certificate.lower
         except InfeasibleError:
             return np.nan
 

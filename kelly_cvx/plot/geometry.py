@@ -34,7 +34,7 @@ def tree(strategy: Strategy | Solution, *, ax: "Axes | None" = None) -> "Axes":
     )
     flow = market.compiled.layouts.tree
     placed = bets.compiled.on(flow)
-    stakes, cash = [np.exp(layer.log_stakes) for layer in placed], [layer.cash for layer in placed]
+    stakes, cash = [layer.stakes for layer in placed], [layer.cash for layer in placed]
     leaves = int(np.isfinite(flow.log_p_odds[-1]).sum())
     if leaves > MAX_LEAVES:
         raise TooLargeError(f"the tree has {leaves} leaves, and {MAX_LEAVES} fit: use kc.plot.bets")

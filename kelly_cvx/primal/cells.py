@@ -7,18 +7,29 @@ thousand times longer to build.
 
 import math
 from functools import cached_property
+from typing import NamedTuple
 
 import cvxpy as cp
 import numpy as np
 
 from kelly_cvx.flow.layers import Field, finite
 from kelly_cvx.flow.stack import Stack
+from kelly_cvx.flow.steering import Steered
 from kelly_cvx.flow.tree import Tree
 from kelly_cvx.model.instance import Instance
 from kelly_cvx.numerics import sparse
 from kelly_cvx.numerics.arrays import Array, log
-from kelly_cvx.numerics.matrices import Sparse, multiply, pattern, picking
+from kelly_cvx.numerics.matrices import Sparse, multiply, picking
 from kelly_cvx.primal.expressions import relative_entropy, times
+
+
+class Edges(NamedTuple):
+    """The ways from a cell to a next node."""
+
+    cell: Array
+    node: Array
+    signal: Array
+    chance: Array
 
 
 class Cells:
@@ -38,15 +49,25 @@ class Cells:
         self.layer = np.searchsorted(stack.starts, stack.node_of[self.index], side="right") - 1
         self.initial = stack.initial[self.nodes]
         self.book = instance.offer.stacked(stack, instance.log_p_odds).at(self.nodes)
+        self.usable = self.book.log_p_odds > -np.inf
+        """Marks the cells among all the outcomes of those nodes."""
         self.owner: Sparse = stack.owner[self.nodes][:, self.index]
         """Sums the cells of each node."""
-        self._arrivals: Sparse = stack.ahead[self.index][:, self.nodes].T.tocsr()
+        ahead = stack.ahead[self.index][:, self.nodes].tocoo()
+        signals = stack.join([flow.states(layer)[1] for layer in range(len(flow))])[self.nodes]
+        self.edges = Edges(ahead.row, ahead.col, signals[ahead.col], ahead.data)
+        self._arriving: Sparse = picking(ahead.col, len(self.nodes)).T.tocsr()
         self.features = instance.features.matrix(flow)
 
     @cached_property
     def to_mass(self) -> Array:
         """Turns the variable into each cell's discounted probability."""
         return np.ones(self.count)
+
+    @cached_property
+    def node_to_mass(self) -> Array:
+        """Does the same for a node's sum of the variable."""
+        return np.asarray(self.owner @ self.to_mass / self.owner.sum(axis=1))
 
     @cached_property
     def expected_features(self) -> Sparse:
@@ -61,13 +82,18 @@ class Cells:
         """Give each cell its node's entry."""
         return times(self.owner.T.tocsr(), by_node)
 
-    def inflow(self, variable: cp.Expression) -> cp.Expression:
-        """Give the mass that arrives in each node."""
-        return times(self._arrivals, variable)
+    def inflow(self, departures: cp.Expression) -> cp.Expression:
+        """Give the mass that arrives in each node, from the variable along each edge."""
+        return times(multiply(self._arriving, self.edges.chance[None]), departures)
 
     def flat(self, field: Field) -> Array:
         """Pick the cells' numbers out of a field."""
         return np.asarray(self.stack.join(field).ravel()[self.index])
+
+    def on_edges(self, by_signal: Array) -> Array:
+        """Pick each edge's number out of an array of (next signals, outcomes, all nodes)."""
+        flat = by_signal.reshape(len(by_signal), -1)
+        return np.asarray(flat[self.edges.signal, self.index[self.edges.cell]])
 
     def padded(self, numbers: Array) -> Array:
         """Put the cells' numbers among all those of the stack, with zero for the rest."""
@@ -116,19 +142,14 @@ class TreeCells(Cells):
         """The cells that end a path."""
         return np.flatnonzero(self.layer == len(self.stack.flow) - 1)
 
-    @cached_property
-    def _parent(self) -> Sparse:
-        """Picks, for each history, the cell that it follows."""
-        return pattern(self._arrivals)
-
-    def parent_table(self, P: cp.Expression) -> cp.Expression:
+    def parent_table(self, departures: cp.Expression) -> cp.Expression:
         """Give P(x^{t-1}‖y^{t-1}) for each history, which is one before the first round."""
-        table: cp.Expression = times(self._parent, P) + (self.initial > 0)
+        table: cp.Expression = times(self._arriving, departures) + (self.initial > 0)
         return table
 
     def sum_along_paths(self, terms: Array) -> Array:
         """Sum a number for each cell along the path that leads to it."""
-        before, total = self.owner.T @ self._parent, terms
+        before, total = self.owner.T @ self._arriving @ picking(self.edges.cell, self.count), terms
         for _ in self.stack.flow.transitions:
             total = terms + before @ total
         return total
@@ -139,6 +160,8 @@ class TreeCells(Cells):
         return relative_entropy(P, log_P_odds - np.log(typical), typical)
 
     def under(self, law: Field) -> Array:
+        if isinstance(law, Steered):
+            return np.asarray(super().under(law) / self.to_mass)
         return np.exp(self.sum_along_paths(log(self.flat(law))))  # Equation 8
 
     def _discount_in(self, layer: int) -> float:

@@ -13,29 +13,30 @@ Beyond the paper, a bettor with cash or a payoff matrix has more choices. The ad
 
 import cvxpy as cp
 
-from kelly_cvx.primal.book_rows import prices_of
+from kelly_cvx.primal.book_rows import priced_mass_of
 from kelly_cvx.primal.cells import TreeCells
 from kelly_cvx.primal.expressions import relative_entropy
 from kelly_cvx.primal.form import Form
 from kelly_cvx.primal.knowledge_rows import KnowledgeRows
+from kelly_cvx.primal.signal_rows import departures_of
 
 
 def equation_12(cells: TreeCells) -> Form:
     """Write the program. ``P`` holds each round's table P(x^t‖y^t), one entry for each cell."""
     P = cp.Variable(cells.count, name="P")
-    P_before = cells.parent_table(P)  # 1 in the first round, which makes each table sum to one
+    onward = departures_of(cells, P)  # P itself, unless the adversary may steer the signals
+    P_before = cells.parent_table(onward.expression)  # 1 at first, so that each table sums to one
     causality = cells.sum_over_x(P) == P_before
-    prices = prices_of(cells, P_before)
+    priced = priced_mass_of(cells, P_before)
 
-    if cells.discount == 1 and prices.are_the_odds:
+    if cells.discount == 1 and not (priced.constraints or onward.constraints):  # as in the paper
         last = cells.last_round  # its table is P(x^T‖y^T)
         log_P_odds_of_paths = cells.sum_along_paths(cells.log_p_odds)[last]
         terms = cells.relative_entropy_of_paths(P[last], log_P_odds_of_paths)
         divergence = terms @ cells.P_signals[last]
     else:
         # The same sum round by round (the chain rule): P log(P / (P_before * the round's price)).
-        terms = relative_entropy(P, cells.log_p_odds, prices.priced_mass)
+        terms = relative_entropy(P, cells.log_p_odds, priced.expression)
         divergence = terms @ (cells.P_signals * cells.discount**cells.layer)
 
-    knowledge = KnowledgeRows(cells.knowledge, cells.expected_features, P)
-    return Form(P, divergence, [causality, *prices.limits], prices, knowledge)
+    return Form.of(P, divergence, causality, KnowledgeRows(cells, P), onward, priced)

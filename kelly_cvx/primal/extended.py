@@ -14,10 +14,9 @@ import numpy as np
 
 from kelly_cvx.ascent.objective import Fit
 from kelly_cvx.audit.certificate import Certificate
-from kelly_cvx.books.book import Bets, Book, log_payouts
-from kelly_cvx.errors import ConvergenceError, InfeasibleError
+from kelly_cvx.books.book import Bets, log_payouts
+from kelly_cvx.errors import ConvergenceError, InfeasibleError, ModelError
 from kelly_cvx.flow.layers import Field, each
-from kelly_cvx.numerics.arrays import Array, log
 from kelly_cvx.primal import conic, verify
 from kelly_cvx.primal.conic import SolverReport
 from kelly_cvx.primal.polish import Polish
@@ -32,6 +31,11 @@ def solve_extended(
     program: ConicProgram, extra: Sequence[cp.Constraint], solver: Any, tol: float
 ) -> tuple[Fit[Answer], SolverReport, bool]:
     """Give the answer, the solver's account, and whether the answer is polished."""
+    if program.instance.flow.bounds:
+        raise ModelError(
+            "extra constraints on the tables need known dynamics. Constrain statistics in the "
+            "problem itself, or give dynamics= as one table"
+        )
     plain, _ = program.solve(solver, min(tol, _PLAIN_TOL))
     variable, twin = program.form.variable, program.write()
     link = twin.variable == variable
@@ -52,7 +56,7 @@ def solve_extended(
     law = cells.stack.law(cells.padded(twin.variable.value * cells.to_mass))
     bonus = cells.padded(-link.dual_value / cells.to_mass)
     exact = Polish(cells, bonus).evaluate(plain.result.instance, theta, 0.0)
-    log_prices = each(_kellys_prices, program.instance.book, law)
+    log_prices = each(lambda book, p: book.prices(p), program.instance.book, law)
     answer = Answer.audit(program.instance, theta, exact.sweep, exact.bets(), law, log_prices)
 
     residual = max(answer.certificate.residual, _violation(program, law, extra))
@@ -61,12 +65,6 @@ def solve_extended(
     answer = replace(answer, instance=plain.result.instance, certificate=certificate)
     answer.require(tol, "Extra constraints rule out the polish: raise tol to accept that")
     return Fit(answer), said, False
-
-
-def _kellys_prices(book: Book, law: Array) -> Array:
-    """Give the prices that bound the growth under a law most tightly: p over Kelly's payout."""
-    paid = book.log_payouts(book.kelly(law))
-    return log(law) - np.where(law > 0, paid, 0.0)
 
 
 def _violation(program: ConicProgram, law: Field, extra: Sequence[cp.Constraint]) -> float:

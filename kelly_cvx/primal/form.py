@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import cvxpy as cp
 
-from kelly_cvx.primal.book_rows import Prices
+from kelly_cvx.primal.auxiliary import Auxiliary, Point
 from kelly_cvx.primal.knowledge_rows import KnowledgeRows
 
 
@@ -15,11 +15,31 @@ class Form:
     variable: cp.Variable
     divergence: cp.Expression
     structure: list[cp.Constraint]
-    """What makes the variable a law, and the prices affordable."""
-    prices: Prices
+    """What makes the variable a law, and the adversary's other choices allowed."""
+    auxiliaries: list[Auxiliary]
     knowledge: KnowledgeRows
+
+    @classmethod
+    def of(
+        cls,
+        variable: cp.Variable,
+        divergence: cp.Expression,
+        is_a_law: cp.Constraint,
+        knowledge: KnowledgeRows,
+        *choices: Auxiliary,
+    ) -> "Form":
+        """Gather the constraints."""
+        auxiliaries = [*knowledge.deviations.values(), *choices]
+        structure = [is_a_law, *(row for part in auxiliaries for row in part.constraints)]
+        return cls(variable, divergence, structure, auxiliaries, knowledge)
 
     @property
     def constraints(self) -> list[cp.Constraint]:
         """All of them."""
         return [*self.structure, *self.knowledge.constraints]
+
+    def assign(self, point: Point) -> None:
+        """Set every variable."""
+        self.variable.value = point.variable
+        for part in self.auxiliaries:
+            part.assign(point)

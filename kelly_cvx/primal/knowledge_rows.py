@@ -11,10 +11,11 @@ import numpy as np
 from kelly_cvx.knowledge.ball import Ball
 from kelly_cvx.knowledge.convex_set import ConvexSet
 from kelly_cvx.knowledge.interval import Interval
-from kelly_cvx.knowledge.product import Knowledge
 from kelly_cvx.numerics import sparse
 from kelly_cvx.numerics.arrays import Array
-from kelly_cvx.numerics.matrices import Sparse, column_ranges
+from kelly_cvx.numerics.matrices import column_ranges
+from kelly_cvx.primal.cells import Cells
+from kelly_cvx.primal.deviation_rows import deviations_of
 from kelly_cvx.primal.expressions import times
 
 
@@ -28,12 +29,11 @@ class _Stated(NamedTuple):
 
 
 class KnowledgeRows:
-    """The constraints on ``expected_features @ variable``."""
+    """The constraints on the expected features, and on any deviations from a model."""
 
-    def __init__(
-        self, knowledge: Knowledge, expected_features: Sparse, variable: cp.Variable
-    ) -> None:
-        self._knowledge = knowledge
+    def __init__(self, cells: Cells, variable: cp.Variable) -> None:
+        knowledge, expected_features = cells.knowledge, cells.expected_features
+        self._knowledge, self.deviations = knowledge, deviations_of(cells, variable)
         self._stated: list[_Stated] = []
         self.scale = np.ones(knowledge.size)
         """Divides each row: one about a rare history has coefficients that would pass for zeros."""
@@ -48,7 +48,14 @@ class KnowledgeRows:
 
         for own, allowed in knowledge.parts:
             rows = np.arange(knowledge.size)[own]
+            if isinstance(allowed, Interval):  # the radii are stated apart
+                rows = np.setdiff1d(rows, list(self.deviations))
+                allowed = Interval(knowledge.lower[rows], knowledge.upper[rows])
             self._stated += _state(allowed.rescaled(0 * rows, self.scale[rows]), rows, moments)
+        for row, deviation in self.deviations.items():
+            if not deviation.expression.is_constant() and knowledge.upper[row] < np.inf:
+                near = deviation.expression <= knowledge.upper[row]
+                self._stated.append(_Stated(np.array([row]), near, partial(_signed_dual, near, -1)))
 
     @property
     def constraints(self) -> list[cp.Constraint]:

@@ -7,30 +7,30 @@ hardly sees it. The conditions below are stated per history, so every bet is equ
     logsumexp(log bet) = 0                                       the balance of every node
 
 V holds the balances' multipliers divided by the weight of their history. All of V is corrected at
-once by a sparse LU of I - discount * P, and θ by the Schur complement of that system. Where the
-adversary picks the prices, a node's conditions are solved from its payoff matrix, and never by the
-formula that the dual uses.
+once by a sparse LU of I - discount * P, and θ by the Schur complement of that system.
 """
 
+import itertools
 import math
 from typing import Literal
 
 import numpy as np
 from scipy.sparse.linalg import SuperLU, splu
-from scipy.special import logsumexp
 
 from kelly_cvx.ascent.cost import MOST_DENSE_ROWS
 from kelly_cvx.ascent.objective import Evaluation
-from kelly_cvx.books.book import Bets, Book
+from kelly_cvx.books.book import Bets
 from kelly_cvx.flow.flow import mean_over_x
 from kelly_cvx.flow.layers import Field
+from kelly_cvx.flow.steering import Steering
 from kelly_cvx.flow.sweep import Sweep
 from kelly_cvx.model.instance import Instance
+from kelly_cvx.model.penalised import Penalised, PenalisedReply
 from kelly_cvx.numerics import sparse
 from kelly_cvx.numerics.arrays import Array
-from kelly_cvx.numerics.hessians import gram
 from kelly_cvx.numerics.matrices import picking
 from kelly_cvx.primal.cells import Cells
+from kelly_cvx.primal.nodes import Nodes
 from kelly_cvx.results.answer import Answer
 
 _SKETCH_ENTRIES = 30_000_000  # cells times rows
@@ -46,24 +46,27 @@ class Polish:
         self.stack, self.features = cells.stack, cells.features
         self.bonus = bonus
         """A fixed reward for each cell, beside F θ."""
-        self.ahead = cells.discount * cells.stack.ahead
         self.V = np.zeros(cells.stack.nodes)
         """The last values found, from which the next search starts."""
-        self._books: dict[Instance, Book] = {}
-
-    def book(self, instance: Instance) -> Book:
-        """Give the book of all the nodes."""
-        if instance not in self._books:
-            self._books[instance] = instance.offer.stacked(self.stack, instance.log_p_odds)
-        return self._books[instance]
+        self.ahead = cells.discount * cells.stack.ahead
+        self._nodes: dict[Instance, Nodes] = {}
+        yardsticks = cells.instance.features.yardsticks
+        self.deviation_rows = list(yardsticks)
+        self._deviations = [yardstick.stacked(self.stack) for yardstick in yardsticks.values()]
 
     def kinked(self, instance: Instance) -> bool:
-        """Tell whether the adversary picks the prices anywhere."""
-        return self.book(instance).kinked
+        """Tell whether the backup has kinks."""
+        return instance.kinked
 
     def evaluate(self, instance: Instance, theta: Array, smoothing: float) -> "Conditions":
         """Meet every condition but the knowledge itself."""
-        return Conditions(self, self.book(instance), theta, smoothing)
+        if instance not in self._nodes:
+            self._nodes[instance] = Nodes(instance.offer.stacked(self.stack, instance.log_p_odds))
+        nodes: Nodes | Penalised = self._nodes[instance]
+        if self._deviations:
+            weights = instance.weights(theta)
+            nodes = Penalised(self._nodes[instance], self._deviations, weights, instance.pinned)
+        return Conditions(self, nodes, theta, smoothing)
 
     def conclude(self, instance: Instance, theta: Array, last: Evaluation, law: Field) -> Answer:
         """Audit the unsmoothed bets at ``theta`` against a law and the last prices."""
@@ -77,16 +80,16 @@ class Conditions:
 
     drift = 0.0
 
-    def __init__(self, polish: Polish, book: Book, theta: Array, smoothing: float) -> None:
-        stack = polish.stack
-        self._polish, self._book, self.theta = polish, book, theta
-        self._free = np.flatnonzero(book.free_prices)
-        self._payoffs = book.at(self._free).as_payoffs()
-        reward, V = polish.features @ theta + polish.bonus, polish.V
-        error_before = np.inf
+    def __init__(
+        self, polish: Polish, nodes: Nodes | Penalised, theta: Array, smoothing: float
+    ) -> None:
+        stack, self._polish, self._nodes, self.theta = polish.stack, polish, nodes, theta
+        reward = (polish.features @ theta + polish.bonus).reshape(stack.outcomes, stack.nodes)
+        V, error_before = polish.V, np.inf
         for _ in range(len(stack.flow) + _SPARE_STEPS):
-            Q = (reward + polish.ahead @ V).reshape(book.log_p_odds.shape)
-            imbalance = self._balance(Q, smoothing) - V
+            self._Q = reward + self._expect_next(V, smoothing)
+            balanced, self._reply = nodes.backup(self._Q, smoothing)
+            imbalance = balanced - V
             self._lu = self._factor()
             error = np.abs(imbalance).max() / (1 + np.abs(V).max())
             step = self._lu.solve(imbalance)
@@ -100,30 +103,31 @@ class Conditions:
         polish.V = V
         self.sweep = Sweep.of(stack.flow.initial, stack.split(V))
         self.total = math.inf if self.drift else self.sweep.total
-        self.law = stack.split(self._law)
+        self.law = stack.steered(self._reply.law, self._move)
         self._mass = self._lu.solve(stack.initial, trans="T")  # type: ignore[call-overload]  # not in the stubs
-        cells = (self._law * self._mass).ravel()
+        cells = (self._reply.law * self._mass).ravel()
         self.moments = polish.features.T @ cells
         self.magnitudes = abs(polish.features).T @ cells
+        if isinstance(self._reply, PenalisedReply):
+            rows = polish.deviation_rows
+            self.moments[rows] = self.magnitudes[rows] = self._reply.amounts() @ self._mass
 
-    def _balance(self, Q: Array, smoothing: float) -> Array:
-        """Set each node's law from its Q, and give the V at which that law sums to one."""
-        scores = self._book.log_p_odds + Q
-        top = scores.max(axis=0)
-        log_total = logsumexp(scores - top, axis=0)
-        self._log_law = scores - top - log_total
-        self._law, V = np.exp(self._log_law), top + log_total
-        if len(self._free):
-            self._free_Q = Q[:, self._free]
-            V[self._free], self._reply = self._payoffs.backup(self._free_Q.copy(), smoothing)
-            self._law[:, self._free] = self._reply.law
-        return np.asarray(V)
+    def _expect_next(self, V: Array, smoothing: float) -> Array:
+        """Give discount * E[V] after each cell, and keep the matrix that takes it."""
+        stack, discount = self._polish.stack, self._polish.stack.flow.discount
+        self._move: Steering | None = None
+        self._ahead = self._polish.ahead
+        if stack.bounds is None:
+            return np.asarray(self._ahead @ V).reshape(stack.outcomes, stack.nodes)
+        expected, self._move = stack.bounds.steer(discount * V, smoothing)
+        self._ahead = sparse.csr_array(self._move.explicit * discount)
+        return expected
 
     def _factor(self) -> "SuperLU[np.float64]":
-        stack, owner = self._polish.stack, self._polish.stack.owner
-        mixture = sparse.csr_array((self._law.ravel()[owner.indices], owner.indices, owner.indptr))
+        stack, owner, law = self._polish.stack, self._polish.stack.owner, self._reply.law
+        mixture = sparse.csr_array((law.ravel()[owner.indices], owner.indices, owner.indptr))
         system = sparse.eye_array(stack.nodes, format="csr") - stack.flow.survival * (
-            mixture @ self._polish.ahead
+            mixture @ self._ahead
         )
         # A finite horizon is triangular as it stands; no pivoting keeps tiny masses exact.
         order: Literal["NATURAL", "MMD_AT_PLUS_A"] = (
@@ -134,36 +138,29 @@ class Conditions:
     @property
     def log_prices(self) -> Field:
         """The adversary's prices."""
-        log_prices = self._book.log_p_odds.copy()
-        if len(self._free):
-            log_prices[:, self._free] = self._reply.log_prices
-        return self._polish.stack.split(log_prices)
+        return self._polish.stack.split(self._reply.log_prices)
 
     def bets(self) -> list[Bets]:
         """Give the best bets at these multipliers, if there was no smoothing."""
-        stack = self._polish.stack
-        log_stakes, cash = self._log_law.copy(), np.zeros(stack.nodes)
-        if len(self._free) == stack.nodes:
-            log_stakes, cash = self._payoffs.bets(lambda: self._free_Q, self._reply)
-        elif len(self._free):
-            placed = self._payoffs.bets(lambda: self._free_Q, self._reply)
-            log_stakes[:, self._free], cash[self._free] = placed
-        return list(map(Bets, stack.split(log_stakes), stack.split(cash)))
+        bets, starts = self._nodes.bets(lambda: self._Q, self._reply), self._polish.stack.starts
+        return [bets.at(slice(*ends)) for ends in itertools.pairwise(starts)]
 
     def sketch(self, rows: Array) -> Array | None:
         """Give the exact complement, which one factorisation makes cheap, if it fits in memory."""
-        if self._law.size * len(rows) > _SKETCH_ENTRIES or len(rows) > MOST_DENSE_ROWS:
+        if self._Q.size * len(rows) > _SKETCH_ENTRIES or len(rows) > MOST_DENSE_ROWS:
             return None
         return self.curvature(picking(rows, len(self.theta)).T.toarray())
 
     def curvature(self, directions: Array) -> Array:
         """Give the Schur complement of the conditions onto the multipliers."""
-        polish, shape = self._polish, (*self._law.shape, -1)
+        polish, reply, shape = self._polish, self._reply, (*self._Q.shape, -1)
         reward = (polish.features @ directions).reshape(shape)
-        V = self._lu.solve(mean_over_x(self._law, reward))
-        advantage = reward + (polish.ahead @ V).reshape(shape) - V
+        if isinstance(reply, PenalisedReply):
+            reward = reward + reply.reward(directions[polish.deviation_rows])
+            reply = reply.along(directions[polish.deviation_rows])
+        V = self._lu.solve(mean_over_x(reply.law, reward))
         mass = np.maximum(self._mass, 0.0)
-        hessian = gram(self._law * (mass * ~self._book.free_prices), advantage)
-        if len(self._free):
-            hessian += self._reply.curvature(mass[self._free], advantage[:, self._free])
+        hessian = reply.curvature(mass, reward + (self._ahead @ V).reshape(shape) - V)
+        if self._move is not None:
+            hessian += self._move.curvature(mass * reply.law, polish.stack.flow.discount * V)
         return hessian

@@ -20,6 +20,7 @@ from kelly_cvx.flow.layers import Field
 from kelly_cvx.model.instance import Instance
 from kelly_cvx.numerics.arrays import Array
 from kelly_cvx.primal import conic, verify
+from kelly_cvx.primal.auxiliary import Point
 from kelly_cvx.primal.cells import Cells, TreeCells
 from kelly_cvx.primal.conic import SolverReport
 from kelly_cvx.primal.equation_12 import equation_12
@@ -85,6 +86,8 @@ class ConicProgram:
         """Minimise divergence - θ·moments in the same three steps."""
         instance, form = self.instance, self.form
         earned = (self.cells.expected_features.T @ theta) @ form.variable
+        for row, deviation in form.knowledge.deviations.items():
+            earned += theta[row] * deviation.expression
         problem = cp.Problem(cp.Minimize(form.divergence - earned), form.structure)
         said = conic.run(problem, solver)
         polished = Polish(self.cells).evaluate(instance, theta, 0.0)
@@ -101,8 +104,7 @@ class ConicProgram:
 
     def _assign(self, law: Field, log_prices: Field) -> None:
         """Set the program's variables to a law and its prices."""
-        self.form.variable.value = table = self.cells.under(law)
-        self.form.prices.assign(self.cells, table, log_prices)
+        self.form.assign(Point(self.cells.under(law), law, log_prices))
 
     def _rounding(self) -> list[Array]:
         """Give how far exact tables may miss each of the form's own constraints."""

@@ -56,12 +56,12 @@ def require_optimal(
     """
     for row, limit in zip(problem.constraints, allowed, strict=True):
         if not (violation(row) <= limit).all():
-            _mismatch(f"its tables miss a constraint by {np.max(violation(row)):.1e}")
+            mismatch(f"its tables miss a constraint by {np.max(violation(row)):.1e}")
     objective = float(evaluated(problem.objective.expr))
     if not abs(objective - value) <= error:
-        _mismatch(f"the objective at its tables is {objective:.12g}, not {value:.12g}")
+        mismatch(f"the objective at its tables is {objective:.12g}, not {value:.12g}")
     if bound < value - error:
-        _mismatch(f"the conic solver reached {bound:.12g}, which is better than {value:.12g}")
+        mismatch(f"the conic solver reached {bound:.12g}, which is better than {value:.12g}")
 
 
 def violation(constraint: cp.Constraint) -> Array:
@@ -75,7 +75,8 @@ def _multipliers(constraint: cp.Constraint) -> Array:
     return np.ravel(dual[0] if isinstance(constraint, cp.SOC) else dual)
 
 
-def _mismatch(finding: str) -> NoReturn:
+def mismatch(finding: str) -> NoReturn:
+    """Raise the error for an answer and a program that disagree."""
     raise ConvergenceError(
         f"the polished answer does not solve the CVXPY program: {finding}. One of the two is "
         "wrong, which is a fault in kelly_cvx and not in the problem"

@@ -1,8 +1,9 @@
 """The bet of one round."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from kelly_cvx.books.limits import described
 from kelly_cvx.display import Printable, Summary
 from kelly_cvx.inputs.labels import Labels
 from kelly_cvx.numerics.arrays import Array, read_only
@@ -22,12 +23,16 @@ class Bet(Printable):
         The multiple of wealth held after each outcome.
     labels : tuple
         What the stakes are placed on.
+    binding : dict
+        The limits that the stakes reach: ``"max_stake"`` and ``"min_stake"``, each with its
+        labels, ``"leverage"`` and ``"drawdown"``. A bound of zero is not listed.
     """
 
     stakes: Array
     cash: float
     payouts: Array
     labels: tuple[Any, ...]
+    binding: dict[str, tuple[Any, ...]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         read_only(self.stakes)
@@ -41,4 +46,5 @@ class Bet(Printable):
 
     def _summary(self) -> Summary:
         rows = zip(self.labels, map(float, self.stakes), strict=True)
-        return Summary("Bet", [("cash", self.cash)], ("on", "stake"), rows)
+        binds = [("binds", described(self.binding))] if self.binding else []
+        return Summary("Bet", [("cash", self.cash), *binds], ("on", "stake"), rows)

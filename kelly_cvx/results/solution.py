@@ -9,6 +9,7 @@ import numpy as np
 
 from kelly_cvx.ascent.objective import Iterate
 from kelly_cvx.audit.certificate import Certificate
+from kelly_cvx.books.limits import described
 from kelly_cvx.display import Printable, Summary
 from kelly_cvx.flow.process import Process
 from kelly_cvx.model.problem import Problem
@@ -117,7 +118,7 @@ class Solution(Certified):
     problem : Problem
         What was solved.
     strategy : Strategy
-        The bets.
+        The bets. Its ``binding`` names the limits on stakes that they reach.
     adversary : Law
         The worst-case law.
     multipliers : tuple
@@ -177,4 +178,6 @@ class Solution(Certified):
         title = f"Solution by {self.stats.method}"
         facts = self._facts()
         facts[1:1] = self.stats.beside(self.growth)
+        if binding := self.strategy.binding:
+            facts.append(("binds", described(binding)))
         return Summary(title, facts, header, self._constraint_rows(), self.notes)

@@ -13,14 +13,16 @@ from kelly_cvx.errors import ModelError
 from kelly_cvx.flow.flow import Flow
 from kelly_cvx.flow.layers import Field, each
 from kelly_cvx.inputs.axes import Quantity
+from kelly_cvx.inputs.distributions import SUM_TOLERANCE
 from kelly_cvx.inputs.scalars import fraction
+from kelly_cvx.inputs.values import at
 from kelly_cvx.model.compiled import CompiledMarket
 from kelly_cvx.model.instance import Instance
+from kelly_cvx.model.laws import refuse_reached
 from kelly_cvx.model.market import Market
 from kelly_cvx.model.problem import CompiledProblem
 from kelly_cvx.numerics.arrays import Array, check_entries
 from kelly_cvx.results.bet import Bet
-from kelly_cvx.results.law import refuse_reached
 from kelly_cvx.results.lookup import NodeTable
 
 
@@ -43,13 +45,25 @@ class CompiledStrategy:
     reached: Field | None = None
     """The nodes that an allowed law can reach, if a constraint rules some out."""
     witness: Witness | None = None
+    cautious: Field | None = None
+    """The nodes in which a drawdown limit binds."""
 
     def on(self, flow: Flow) -> list[Bets]:
         """Restate the bets on a flow that remembers at least as much."""
         if flow is self.flow:
             return self.bets
-        log_stakes, cash = (self.flow.restate(list(part), flow) for part in zip(*self.bets))
-        return list(map(Bets, log_stakes, cash))
+        return [self.bets[layer].at(nodes) for layer, nodes in self.flow.locate(flow)]
+
+    def breach(self, market: CompiledMarket, rounding: float = SUM_TOLERANCE) -> str | None:
+        """Say where and why the bets cannot be placed in a market, if they cannot."""
+        flow = market.layouts.smallest(self.flow.depends)
+        layers = zip(market.book(flow), self.on(flow), flow.reachable, strict=True)
+        for layer, (book, bets, reachable) in enumerate(layers):
+            nodes = np.flatnonzero(reachable)
+            if found := market.offer.breach(book.at(nodes), bets.at(nodes), rounding):
+                where = flow.describe(layer, int(nodes[found[0]])) if sum(flow.sizes) > 1 else {}
+                return f"{at(where)} {found[1]}"
+        return None
 
     def log_payouts(self, market: CompiledMarket, flow: Flow) -> Iterator[Array]:
         """Yield what the bets pay in each layer of a flow, at the prices of that flow's market."""
@@ -90,10 +104,23 @@ class Strategy(NodeTable):
             In place of those three: the signals through this round, and the outcomes before it.
         """
         layer, node = self._find(t, y, x_prev, ys, xs_prev)
-        nodes, bets = np.array([node]), self.compiled.bets[layer]
-        bet = Bets(bets.log_stakes[:, nodes], bets.cash[nodes])
+        nodes = np.array([node])
+        bet = self.compiled.bets[layer].at(nodes)
         payouts = np.exp(self._book[layer].at(nodes).log_payouts(bet)[:, 0])
-        return Bet(np.exp(bet.log_stakes[:, 0]), float(bet.cash[0]), payouts, self.market.assets)
+        stakes, cautious = bet.stakes, self.compiled.cautious
+        binding = self.compiled.market.offer.binding(stakes)
+        binding |= {"drawdown": ()} if cautious and cautious[layer][node] else {}
+        return Bet(stakes[:, 0], float(bet.cash[0]), payouts, self.market.assets, binding)
+
+    @property
+    def binding(self) -> dict[str, tuple[Any, ...]]:
+        """The limits that the stakes reach in some state, as for a :class:`Bet`."""
+        offer, cautious, binding = self.compiled.market.offer, self.compiled.cautious, {}
+        if not offer.closed_form:
+            layers = enumerate(zip(self.compiled.bets, self._flow.reachable, strict=True))
+            stakes = [bets.stakes[:, here & self._relevant(t)] for t, (bets, here) in layers]
+            binding = offer.binding(np.hstack(stakes))
+        return binding | ({"drawdown": ()} if cautious and any(map(np.any, cautious)) else {})
 
     def scaled(self, factor: float) -> "Strategy":
         """Give fractional Kelly: ``scaled(0.5)`` is half Kelly.
@@ -103,7 +130,13 @@ class Strategy(NodeTable):
         """
         share = fraction(factor, "factor", zero=True, one=True)
         bets = each(lambda book, bets: book.scaled(bets, share), self._book, self.compiled.bets)
-        return Strategy(self.market, replace(self.compiled, bets=bets, witness=None))
+        scaled, market = (
+            replace(self.compiled, bets=bets, witness=None, cautious=None),
+            self.compiled.market,
+        )
+        if not market.offer.limits.are_usual:
+            _require_allowed(market, scaled, f"scaled by {share:g}, the strategy")
+        return Strategy(self.market, scaled)
 
     def to_array(self) -> Array:
         """Give the stakes in every state, reachable or not, as ``[t, y, x]``.
@@ -117,7 +150,7 @@ class Strategy(NodeTable):
                 "this strategy has a bet for each history, and not for each state: use to_frame, "
                 "or solve by method='occupancy' or 'dual'"
             )
-        by_layer = [np.exp(own.log_stakes) * ~void for own, void in zip(bets, flow.void)]
+        by_layer = [own.stakes * ~void for own, void in zip(bets, flow.void)]
         stakes = np.swapaxes(by_layer, 1, 2).reshape(len(flow), *flow.node_axes(0)[0], -1)
         if math.isinf(horizon := flow.process.horizon):
             return np.asarray(stakes[0])
@@ -150,11 +183,21 @@ def read_strategy(market: CompiledMarket, given: Strategy | Quantity) -> Compile
     if (strategy := strategy_in(given)) is not None:
         compiled = strategy.compiled
         market.require_fit(compiled.market, compiled.flow.depends, "strategy")
-        if not all(map(kind.allows, compiled.bets)):
-            raise ModelError("strategy holds cash, which this market does not allow")
+        if compiled.market.identity != market.identity:
+            _require_allowed(market, compiled, "strategy")
         return compiled
-    stakes = kind.read_stakes(market.read(given, "strategy", kind.stakes_role), market.axes)
+    values = market.read(given, "strategy", kind.stakes_role)
+    stakes = kind.read_stakes(values, market.axes)
     flow = market.layouts.smallest(stakes.values.depends)
+    if not market.offer.limits.are_usual:  # the stakes need be no part of a distribution
+        bets = each(kind.from_stakes, flow.columns(stakes.values))
+        return _require_allowed(market, CompiledStrategy(market, flow, bets), "strategy")
     if stakes.faulty.any():
         refuse_reached(stakes, flow, flow.reachable)
     return CompiledStrategy(market, flow, each(kind.from_stakes, flow.columns(stakes.clean)))
+
+
+def _require_allowed(market: CompiledMarket, bets: CompiledStrategy, name: str) -> CompiledStrategy:
+    if breach := bets.breach(market):
+        raise ModelError(name + breach)
+    return bets

@@ -44,24 +44,25 @@ class Candidate:
     def _given(self, flow: Flow) -> Field:
         if self._strategy is None:
             return flow.columns(self._values)
-        return each(lambda bets: np.exp(bets.log_stakes), self._strategy.compiled.on(flow))
+        return each(lambda bets: bets.stakes, self._strategy.compiled.on(flow))
 
     def sound(self) -> Strategy:
         """Give the nearest strategy: without rounding, and with an even spread for nonsense."""
         kind = self._kind
         if self._strategy is not None and self._strategy.market is self._problem.market:
             return self._strategy
-        ends = self._problem.compiled.market.process.terminal is not None
-        if self._strategy and not ends and all(map(kind.allows, self._strategy.compiled.bets)):
+        compiled = self._problem.compiled.market
+        ends = compiled.process.terminal is not None
+        if self._strategy and not ends and not self._strategy.compiled.breach(compiled):
             return self._strategy
 
         def mended(stakes: Array) -> Bets:
+            if not compiled.offer.limits.are_usual:
+                return kind.from_stakes(np.where(np.isfinite(stakes), stakes, 0.0))
             stakes = np.where(np.isfinite(stakes), np.maximum(stakes, 0), 0.0)
             stakes = np.where(kind.spent(stakes) > 0, stakes, 1.0)
             return kind.from_stakes(stakes / kind.spent(stakes, ALL_STAKED))
 
         market = self._problem.market
-        flow = market.compiled.layouts.smallest(self.depends)
-        return Strategy(
-            market, CompiledStrategy(market.compiled, flow, each(mended, self.on(flow)))
-        )
+        flow = compiled.layouts.smallest(self.depends)
+        return Strategy(market, CompiledStrategy(compiled, flow, each(mended, self.on(flow))))

@@ -43,6 +43,10 @@ CAUSES = MappingProxyType(
             "Everything is staked, as in the paper, though the book has a margin and cash is "
             "allowed."
         ),
+        "over-limit": (
+            "The stakes break the market's max_stake, min_stake or leverage, or can lose more "
+            "than everything."
+        ),
         "unguarded": (
             "The payouts are right where the worst-case law has mass, but another allowed law "
             "exploits them elsewhere: a best reply to that one law is not enough."

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from kelly_cvx.books.odds import Odds
 from kelly_cvx.display import Printable, Summary, listing
 from kelly_cvx.errors import ModelError, TooLargeError
 from kelly_cvx.inputs.axes import Quantity
@@ -134,7 +133,11 @@ def check(
     counted = np.hstack(
         [layer[:, cells.any(axis=0)] for layer, cells in zip(given, comparison.counted)]
     )
-    faults = malformed(counted, market.offer.kind.spent(counted), max(tol, ALL_STAKED))
+    rounding = max(tol, ALL_STAKED)
+    if market.offer.limits.are_usual or not np.isfinite(counted).all():
+        faults = malformed(counted, market.offer.kind.spent(counted), rounding)
+    else:
+        faults = ("over-limit",) if comparison.strategy.compiled.breach(market, rounding) else ()
     error, where = comparison.largest_error(given if faults and comparison.as_laws else None)
     if faults:
         error = math.inf if "overflow" in faults else error
@@ -168,7 +171,7 @@ def _diagnosis(comparison: Comparison, error: float, tol: float) -> tuple[str, .
     process = PlainProcess.of(problem)
     if process is None or depends.history or depends.previous > problem.depends.previous:
         return ("not-tried",)
-    if not (comparison.as_laws or all(map(Odds.allows, strategy.compiled.bets))):
+    if not comparison.as_laws and any(bets.cash.any() for bets in strategy.compiled.bets):
         return ("not-tried",)  # every faulty variant is of the paper's book
     if best.strategy.compiled.flow.depends.history:
         best = solve(best.problem, "occupancy")

@@ -14,7 +14,7 @@ from kelly_cvx.errors import ConvergenceError, TooLargeError
 from kelly_cvx.flow.flow import Flow
 from kelly_cvx.flow.layers import Field, Repeated, each
 from kelly_cvx.methods.choice import TOL
-from kelly_cvx.methods.worst import against, worst_case
+from kelly_cvx.methods.worst import least_expected, worst_case
 from kelly_cvx.numerics.arrays import Array
 from kelly_cvx.results.solution import Solution
 from kelly_cvx.results.strategy import Strategy
@@ -34,7 +34,8 @@ class Comparison:
         self._market = best.problem.compiled.market
         self._instance = best.problem.compiled.on(flow)
         book = self._instance.book
-        self.as_laws = not any(each(lambda own, here: own.free_prices @ here, book, flow.reachable))
+        free_prices = any(each(lambda own, here: own.free_prices @ here, book, flow.reachable))
+        self.as_laws = not (free_prices or flow.bounds or best.problem.drawdown)
 
     @cached_property
     def counted(self) -> Field:
@@ -45,8 +46,12 @@ class Comparison:
                 lambda bets: bets.log_stakes > -np.inf, self.best.strategy.compiled.on(flow)
             )
             return flow.filled(each(lambda here: here[None], flow.reach(used)))
-        used = each(lambda p: p > _SOME_MASS, self.best.adversary.compiled.on(flow))
-        return each(np.logical_and, used, flow.reach(used))
+        law = self.best.adversary.compiled.on(flow)
+        used = each(lambda p: p > _SOME_MASS, law)
+        reached = flow.reach(used)
+        if flow.bounds:  # the adversary may also steer away from a node
+            reached = [nodes > _SOME_MASS for nodes in flow.forward(law).nodes]
+        return each(np.logical_and, used, reached)
 
     def law_of(self, strategy: Strategy) -> Field:
         """Read a strategy as a law."""
@@ -113,7 +118,7 @@ class Comparison:
         least = self.best.certificate.lower - allowed
         if guaranteed(self._instance, forgiven(self.flow), self.best.V.compiled.theta) >= least:
             return True
-        worst = against(self.best.problem, forgiven, self.flow.depends, _WORST_CASE_TOL)
+        worst = least_expected(self.best.problem, forgiven, self.flow.depends, _WORST_CASE_TOL)
         return worst.certificate.upper >= least
 
 

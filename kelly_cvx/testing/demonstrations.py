@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kelly_cvx.audit.extremes import evenly
 from kelly_cvx.numerics.arrays import Array
+from kelly_cvx.numerics.softmax import evenly
 
 _WALK = 1500  # steps, at least
 _SHORT_WALK = 150  # with terminal states, where each round doubles the number of trajectories

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kelly_cvx.audit.extremes import evenly
 from kelly_cvx.flow.layers import Repeated
 from kelly_cvx.model.problem import CompiledProblem
 from kelly_cvx.numerics.arrays import TINY, Array
+from kelly_cvx.numerics.softmax import evenly
 from kelly_cvx.testing.variants import RIGHT, Variant
 
 MAX_WORK = 30_000_000
@@ -55,7 +55,9 @@ class PlainProcess:
         """Write a problem out, if it is Markov, has odds and a total, and is small enough."""
         market, depends, features = problem.market, problem.depends, problem.features
         process, axes = market.process, market.axes
-        if depends.history or not market.offer.kind.closed_form or process.endless:
+        if process.bounds or features.yardsticks or not market.offer.closed_form:
+            return None
+        if depends.history or process.endless:
             return None
         actions = len(axes.outcomes)
         states = len(axes.signals) * (actions if depends.previous else 1)

@@ -41,7 +41,7 @@ def test_random_payoff_matrices(seed):
     statistic = market.mean(kc.table(rng.normal(size=(3, 4, 4)), "y x k"))
     centre = kc.expected(statistic, kc.table(rng.dirichlet(np.ones(4), 3), "y x"))
     problem = kc.Problem(market, statistic.between(centre - 0.02, centre + 0.02))
-    solutions = [kc.solve(problem, method) for method in EXACT[:2]]
+    solutions = [kc.solve(problem, method) for method in EXACT]
     for solution in solutions:
         close(solution.growth, solutions[0].stats.conic_growth, 1e-6)
         close(kc.worst_case(problem, solution.strategy).growth, solutions[0].growth, 1e-8)
@@ -53,5 +53,7 @@ def test_payoffs_over_many_rounds_with_near_ties_at_every_scale(seed):
     payoffs = kc.table(rng.choice([0, 0, 0.5, 1, 1.9, 3], (3, 4, 1)), "y x asset")
     moves = kc.table(rng.dirichlet(np.ones(3), (3, 4)), "y x y_next")
     market = kc.Market(4, 3, 30, payoffs=payoffs, dynamics=moves, initial=1 / 3)
-    solution = kc.solve(matching(market, kc.table(np.eye(4), "x k"), seed))
+    problem = matching(market, kc.table(np.eye(4), "x k"), seed)
+    solution = kc.solve(problem, "occupancy")
     close(solution.growth, solution.stats.conic_growth, 1e-5)
+    close(solution.growth, kc.solve(problem, "dual").growth, 3e-8)

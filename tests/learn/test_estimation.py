@@ -61,7 +61,7 @@ def test_estimated_dynamics_are_announced():
         market.outcomes, market.signals, xs=paths.outcomes, ys=paths.signals, given="x"
     )
     close(moves.array, [[0.6, 0.3, 0.1], [0.1, 0.5, 0.4]], 0.02)
-    assert "treats them as known" in str(kc.solve(kc.Problem(weather(dynamics=moves))))
+    assert "covers every law of the signals" in str(kc.solve(kc.Problem(weather(dynamics=moves))))
 
 
 @pytest.mark.parametrize(
@@ -107,7 +107,8 @@ def test_previous_is_the_state_of_each_first_round():
 def test_the_ends_of_an_interval_are_where_the_mixture_reaches_one_over_the_risk():
     (known,) = kc.estimate(kc.Market(2, odds=2), lambda x: x, xs=[1] * 70 + [0] * 30)
     for p in (known.lower[0], known.upper[0]):
-        mixed = 0.9 * betabinom.pmf(70, 100, 10 * p, 10 - 10 * p) + 0.1 * betabinom.pmf(
-            70, 100, 0.5, 0.5
+        mixed = 0.1 * betabinom.pmf(70, 100, 0.5, 0.5) + sum(
+            share * betabinom.pmf(70, 100, strength * p, strength * (1 - p))
+            for strength, share in [(20, 0.6), (500, 0.2), (10_000, 0.1)]
         )
         close(mixed / binom.pmf(70, 100, p), 20, 1e-6)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import kelly_cvx as kc
+from kelly_cvx.catalog.generator import KINDS
 from tests.brute_force import Enumeration
 from tests.support import EXACT, bet_distance, close, forecast, seeds
 
@@ -32,6 +33,23 @@ def test_with_cash(seed):
         close(kc.worst_case(problem, solution.strategy).growth, solution.growth, 1e-8)
     for conic in solutions[:2]:
         close(conic.stats.conic_growth, conic.growth, 5e-6)
+
+
+def assert_agreement(problem):
+    solutions = [kc.solve(problem, method) for method in EXACT]
+    for solution in solutions:
+        close(solution.growth, solutions[0].growth, 1e-8)
+    close(kc.worst_case(problem, solutions[-1].strategy).growth, solutions[0].growth, 1e-8)
+
+
+@pytest.mark.parametrize("seed", seeds(3, 40))
+@pytest.mark.parametrize("kinds", [*KINDS, "mixed"])
+def test_each_further_kind_alone_and_mixed(kinds, seed):
+    rng = np.random.default_rng([seed, 1])
+    margin = 0 if rng.random() < 0.4 else 10 ** rng.uniform(-4, math.log10(0.25))
+    if kinds == "mixed":
+        kinds = [kind for kind in KINDS if rng.random() < 0.45]
+    assert_agreement(kc.catalog.random(seed, margin=margin, kinds=kinds))
 
 
 def test_the_comparison_notices_a_different_problem():

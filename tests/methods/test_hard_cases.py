@@ -173,7 +173,7 @@ def test_sizes_are_refused_before_any_work():
         (forecast(), {"tol": -1}, "tol"),
         (forecast(), {"learning_rate": 0.1}, "gradient"),
         (forecast(odds=1.9), {"method": "gradient"}, "method='dual'"),
-        (kc.catalog.get("push").problem, {"method": "dual"}, "method='occupancy'"),
+        (kc.catalog.get("push").problem, {"method": "gradient"}, "method='dual'"),
         (
             kc.Problem(DIE, DIE.mean(lambda xs: xs[0]) >= 4),
             {"method": "occupancy"},

@@ -1,0 +1,162 @@
+"""Kelly's bets on independent events, placed at once from one bankroll.
+
+Arrays are (outcomes, events). The limits run over those entries in that order.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kelly_cvx.books.cash import OddsWithCash
+from kelly_cvx.books.limits import Limits
+from kelly_cvx.books.payoffs import CERTIFIED, NO_EDGE
+from kelly_cvx.books.wealth import Wealth
+from kelly_cvx.errors import ConvergenceError, ModelError
+from kelly_cvx.numerics.arrays import Array, log
+from kelly_cvx.numerics.interior import ABSENT, Entries, Optimum, Programs, entries, picked
+
+_RESERVE = 1e-12  # of wealth: what is kept even if every bet loses, so that rounding cannot ruin
+_DUST = 1e-10  # a stake this near a limit is off it by the barrier alone
+
+
+class Simultaneous(NamedTuple):
+    """The stakes, their growth, and a bound on the growth of any others."""
+
+    stakes: Array
+    growth: float
+    upper: float
+
+
+def simultaneous(law: Array, odds: Array, limits: Limits) -> Simultaneous:
+    """Find the stakes, and certify them. An outcome that cannot happen has infinite odds."""
+    program = _Program(law, odds, limits)
+    optimum = program.programs.minimise(program.derivatives)
+    stakes = program.stakes(optimum.point)
+    growth, upper = program.wealth_of(stakes).growth(), program.upper(optimum)
+    if not abs(upper - growth) <= CERTIFIED:
+        raise ConvergenceError(f"the best stakes could be certified only to {upper - growth:.1e}")
+    return Simultaneous(stakes, growth, max(upper, growth))
+
+
+class _Program:
+    """The stakes are the forced ones, plus what is bought, less what is sold.
+
+    Wealth is written as a floor plus gains, none of them negative, and each a multiple of one
+    variable plus a constant. So it is positive at every step of the interior-point method.
+    """
+
+    def __init__(self, law: Array, odds: Array, limits: Limits) -> None:
+        self._law, self._limits, self._possible = law, limits, np.isfinite(odds)
+        self._odds = odds = np.where(self._possible, odds, 0.0)
+        self._book = OddsWithCash(np.where(self._possible, -log(odds), -np.inf))
+        lower, self._forced, upper = (
+            side.reshape(law.shape) for side in (limits.lower, limits.forced, limits.upper)
+        )
+        forced = self._forced
+        if (least := self._least_wealth(forced)) < 2 * _RESERVE:
+            raise ModelError(
+                f"the stakes that the limits force can lose everything: they leave {least:.6g}"
+            )
+        self._borrows = bool(limits.leverage > 1 or (lower < 0).any())
+        budget = limits.leverage if self._borrows else min(limits.leverage, 1 - _RESERVE)
+        spare = max(budget - np.abs(forced).sum(), _RESERVE)
+        # Where nothing may be laid, an event without an edge only adds risk.
+        worthwhile = ((law * odds > 1 + NO_EDGE) | (lower < 0) | (forced > 0)).any(axis=0)
+
+        programs = self.programs = Programs()
+        within_budget = programs.rows(np.ones(1, dtype=bool), spare)
+        unspent = programs.variables(np.ones(1, dtype=bool), spare / 2)
+        programs.add(within_budget, unspent, 1.0)
+        self._bought, self._sold = (
+            self._trades(room * worthwhile, spare) for room in (upper - forced, forced - lower)
+        )
+        programs.add(within_budget, np.r_[self._bought, self._sold], 1.0)
+        if self._borrows:
+            self._floor, self._gains = self._solvency()
+            self._least_floor, self._least_gains, self._rate = _RESERVE, 0 * law, 1 + 0 * law
+        else:  # the cash is the floor
+            self._floor, self._gains = unspent, self._bought
+            self._least_floor, self._least_gains, self._rate = 1 - budget, odds * forced, odds
+        self._varying = np.nonzero(self._gains != ABSENT)
+
+    def _variables(
+        self, present: Array, start: Array | float, cap: Array | float = np.inf
+    ) -> Array:
+        in_one_program = (np.asarray(array)[..., None] for array in (present, start, cap))
+        return self.programs.variables(*in_one_program)[..., 0]
+
+    def _trades(self, room: Array, spare: float) -> Array:
+        """Add a variable for each stake that has room to move one way."""
+        start = np.minimum(room, spare / max(np.count_nonzero(room), 1)) / 2
+        return self._variables(room > 0, start, np.where(room < spare, room, np.inf))
+
+    def _solvency(self) -> tuple[Array, Array]:
+        """Add the floor and the gains as variables, tied to the stakes by what each outcome pays."""
+        programs, odds, forced = self.programs, self._odds, self._forced
+        floor = programs.variables(np.ones(1, dtype=bool), 0.5)
+        gains = self._variables(self._possible, 0.5 / odds.shape[1])
+        terms = np.stack([self._bought, self._sold, gains])
+        paid_less_gain = np.stack([odds, -odds, -np.ones(odds.shape)])
+
+        # Payout less gain is the same for all of an event's outcomes as for its likeliest.
+        first = self._law.argmax(axis=0), np.arange(odds.shape[1])
+        others = self._possible.copy()
+        others[first] = False
+        by_force = (odds * forced)[first] - odds * forced
+        alike = programs.rows(others[..., None], by_force[..., None])[..., 0]
+        programs.add(alike, terms, paid_less_gain)
+        programs.add(alike, terms[:, None, *first], -paid_less_gain[:, None, *first])
+        # Those amounts, with the cash, make the floor.
+        forced_floor = 1 - forced.sum() + (odds * forced)[first].sum()
+        total = programs.rows(np.ones(1, dtype=bool), forced_floor - _RESERVE)
+        programs.add(total, floor, 1.0)
+        programs.add(total, terms[:2], np.array([1.0, -1.0])[:, None, None])
+        programs.add(total, terms[:, *first], -paid_less_gain[:, *first])
+        return floor, gains
+
+    def _wealth_at(self, point: Array) -> Wealth:
+        gains = self._least_gains + self._rate * picked(point, self._gains)
+        return Wealth(self._law, self._least_floor + point[self._floor[0]], gains)
+
+    def derivatives(self, point: Array) -> tuple[Array, Entries]:
+        """Differentiate minus the growth."""
+        wealth, varying = self._wealth_at(point), self._varying
+        index = np.concatenate([self._floor, self._gains[varying]])
+        rate = np.append(1.0, self._rate[varying])
+        of_floor, of_gains = wealth.prices()
+        gradient = np.zeros(len(point))
+        gradient[index] = -rate * np.append(of_floor, of_gains[varying])
+        hessian = wealth.curvature(*varying) * rate * rate[:, None]
+        return gradient, entries(index[:, None], index, hessian)
+
+    def stakes(self, point: Array) -> Array:
+        """Give the stakes, without the barrier's dust if that is safe."""
+        stakes = self._forced + picked(point, self._bought) - picked(point, self._sold)
+        lower, upper = (s.reshape(stakes.shape) for s in (self._limits.lower, self._limits.upper))
+        stakes = np.clip(self._book.unhedged(stakes, self._forced), lower, upper)
+        for limit in (self._forced, lower, upper):
+            tidy = np.where(np.abs(stakes - limit) <= _DUST, limit, stakes)
+            if self._least_wealth(tidy) > 0 and np.abs(tidy).sum() <= self._limits.leverage:
+                stakes = tidy
+        return np.asarray(stakes)
+
+    def _least_wealth(self, stakes: Array) -> float:
+        paid = np.where(self._possible, self._odds * stakes, np.inf)
+        return float(1 - stakes.sum() + paid.min(axis=0).sum())
+
+    def wealth_of(self, stakes: Array) -> Wealth:
+        """Give the wealth that some stakes leave."""
+        if not self._least_wealth(stakes) > 0:
+            raise ConvergenceError("the best stakes could not be kept from losing everything")
+        return Wealth(self._law, 1 - stakes.sum(), self._odds * stakes)
+
+    def upper(self, optimum: Optimum) -> float:
+        """Bound all allowed stakes: by Jensen, E[log w'] <= E[log w] + log E[w' / w] for any w."""
+        wealth = self._wealth_at(optimum.point)
+        of_cash, of_gains = wealth.prices()
+        if self._borrows:
+            # No w' is negative, so adding its expectation under any other law keeps the bound.
+            weight, law = optimum.of_signs[self._floor[0]], picked(optimum.of_signs, self._gains)
+            of_cash, of_gains = of_cash + weight, of_gains + weight * law / law.sum(axis=0)
+        worths = (self._odds * of_gains).reshape(-1, 1)
+        return wealth.growth() + np.log(self._limits.greatest_worth(worths, np.array([of_cash]))[0])
