@@ -37,3 +37,10 @@ html_sidebars = {"**": []}
 html_static_path = ["_static"]
 html_css_files = ["wrap.css"]
 html_theme_options = {"header_links_before_dropdown": 6, "navbar_align": "left"}
+
+
+def setup(app):
+    """Read the index pages last, since they offer the other pages' executed notebooks."""
+    app.connect(
+        "env-before-read-docs", lambda _, __, pages: pages.sort(key=lambda page: "index" in page)
+    )

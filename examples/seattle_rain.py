@@ -40,9 +40,9 @@ def problem_for(horizon, confidence=0.95):
 
 
 print("Seattle rain (NOAA records; the book is made up, and has no margin)\n")
-short = problem_for(4)
+short = problem_for(4, confidence=0.5)
 oracle, dual = kc.solve(short, "primal"), kc.solve(short, "dual")
-print("Four days, by Equation 12 and by Theorem 5")
+print("Four days at 50% confidence, by Equation 12 and by Theorem 5")
 print(f"  {'conic solver':>16}{'polished primal':>18}{'dual':>18}")
 print(f"  {oracle.stats.conic_growth:>16.12f}{oracle.growth:>18.12f}{dual.growth:>18.12f}  nats")
 print(f"  The bets differ by {kc.check(short, dual).bet_error:.0e} at most")

@@ -1,6 +1,7 @@
 """Refuse rows that are nearly, but not quite, dependent: rounding would decide their multipliers.
 
 Dependence is a property of the rows, so it is judged by their plain variance under a broad law.
+That misses what an adversary can do by steering the signals, so then nothing is refused.
 """
 
 from functools import partial
@@ -25,6 +26,7 @@ class Collinearity:
         self._variance = partial(
             instance.features.variance, instance.flow, instance.flow.forward(law)
         )
+        self._is_judge = not instance.flow.bounds
         self._basis, self._size = np.eye(len(size))[:, binding], size[binding]
         self._spectrum = Spectrum.of(self._variance(self._basis), self._size)
 
@@ -45,7 +47,7 @@ class Collinearity:
     def _refuse_unless_redundant(self, scaled: Array) -> None:
         # Evaluated afresh, so that the rows cancel cell by cell and not in a sum of squares.
         directions = self._basis @ (scaled / self._spectrum.scale[:, None])
-        if self._variance(directions).trace() > _REDUNDANT:
+        if self._is_judge and self._variance(directions).trace() > _REDUNDANT:
             raise ConvergenceError(
                 "some constraints are nearly collinear without being redundant, so rounding would "
                 "decide the bets. Drop one, or constrain their scaled difference"

@@ -35,26 +35,23 @@ class Bets(NamedTuple):
     log_stakes: Array
     """Logarithms, because a worst case can lean on a stake far too small to store directly."""
     cash: Array
-    short: Array | None = None
-    """Marks the stakes that are negative, if any are."""
+    signed: Array | None = None
+    """The stakes themselves, where they may be negative or must meet a limit exactly."""
 
     @classmethod
     def of(cls, stakes: Array, cash: Array | None = None) -> "Bets":
         """Take stakes of either sign. By default the cash is what they leave."""
-        short = stakes < 0
-        cash = 1 - stakes.sum(axis=0) if cash is None else cash
-        return cls(log(np.abs(stakes)), cash, short if short.any() else None)
+        return cls(log(np.abs(stakes)), 1 - stakes.sum(axis=0) if cash is None else cash, stakes)
 
     @property
     def stakes(self) -> Array:
-        """The stakes, with their signs."""
-        sizes = np.exp(self.log_stakes)
-        return sizes if self.short is None else np.where(self.short, -sizes, sizes)
+        """The stakes."""
+        return np.exp(self.log_stakes) if self.signed is None else self.signed
 
     def at(self, nodes: Array | slice) -> "Bets":
         """Give the bets of some of the nodes."""
-        short = None if self.short is None else self.short[:, nodes]
-        return Bets(self.log_stakes[:, nodes], self.cash[nodes], short)
+        signed = None if self.signed is None else self.signed[:, nodes]
+        return Bets(self.log_stakes[:, nodes], self.cash[nodes], signed)
 
 
 @dataclass(slots=True, eq=False)
@@ -218,7 +215,7 @@ class Book(ABC):
         """Keep a share of the wealth in some bets, and put the rest in the neutral one."""
         neutral = self.neutral()
         cash = share * bets.cash + (1 - share) * neutral.cash
-        if bets.short is not None:
+        if bets.signed is not None:
             return Bets.of(share * bets.stakes + (1 - share) * neutral.stakes, cash)
         log_kept, log_rest = log(np.array([share, 1 - share]))
         return Bets(np.logaddexp(log_kept + bets.log_stakes, log_rest + neutral.log_stakes), cash)

@@ -61,7 +61,7 @@ class Drawdown:
     def best_possible(
         self, book: Limited, of_growth: tuple[Array, Array], of_risk: tuple[Array, Array]
     ) -> Array:
-        """Bound Σ a log w - Σ b w^-λ over each node's payouts w, where (a, r) and (b, r') are given.
+        """Bound Σ a log w - Σ b w^-λ over each node's payouts w, given (a, r) and (b, r').
 
         Each term is at most its concave conjugate plus its price times w.
         """
@@ -78,7 +78,7 @@ class Drawdown:
         binds = self._excess(book, bets, law) > 0
         if not binds.any():
             return bets, binds
-        stakes, cash, nodes = bets.stakes, bets.cash.copy(), np.flatnonzero(binds)
+        stakes, cash, nodes = bets.stakes.copy(), bets.cash.copy(), np.flatnonzero(binds)
 
         def excess(caution: Array, nodes: Array) -> Array:
             own, p = book.at(nodes.astype(int)), law[:, nodes.astype(int)]
@@ -94,7 +94,7 @@ class Drawdown:
         return Bets.of(stakes, cash), binds
 
     def _solve(self, book: Limited, law: Array, caution: Array) -> Portfolios:
-        """Maximise (1 - caution) E[log w] - caution E[w^-λ] / λ, with each outcome entered twice."""
+        """Maximise (1 - caution) E[log w] - caution E[w^-λ] / λ: each outcome is two rows."""
         outcomes, exponent = len(law), self.exponent
         payoffs = np.hstack([book.matrices[:, :outcomes], book.matrices])
         log_weights = np.vstack([log(caution * law) / (1 + exponent), log((1 - caution) * law)])

@@ -11,7 +11,7 @@ import numpy as np
 
 from kelly_cvx.books.book import Bets, Book
 from kelly_cvx.books.limits import Limits
-from kelly_cvx.books.payoffs import Payoffs
+from kelly_cvx.books.payoffs import Payoffs, PayoffsWithCash
 from kelly_cvx.books.portfolio import DUST, Portfolios
 from kelly_cvx.errors import ModelError
 from kelly_cvx.numerics.arrays import Array, check_entries, log
@@ -57,11 +57,12 @@ class Limited(Payoffs):
         paid = np.where(usable, self.payouts(Bets.of(stakes)), np.inf)
         effect = np.maximum(np.abs(self.returns - 1), DUST)  # of a stake on a payout
         negligible = dust * (paid[..., None] / effect).min(axis=0).T.clip(max=1)
+        free = np.ones(stakes.shape, dtype=bool)
         for limit in (0.0, lower, upper):
-            stakes = np.where(np.abs(stakes - limit) <= negligible, limit, stakes)
-        cash = 1 - stakes.sum(axis=0)
-        held = limits.cash & (np.abs(cash) > dust * paid.min(axis=0).clip(max=1))
-        return Bets.of(stakes, cash * held)
+            there = np.abs(stakes - limit) <= negligible
+            stakes, free = np.where(there, limit, stakes), free & ~there
+        stakes = limits.rebalanced(stakes, free, dust * paid.min(axis=0).clip(max=1))
+        return (PayoffsWithCash if limits.cash else Payoffs).from_stakes(stakes)
 
     def worths(self, prices: Array) -> tuple[Array, Array]:
         """Give what each asset, and cash, is worth at some prices."""

@@ -16,7 +16,7 @@ from kelly_cvx.errors import ModelError
 from kelly_cvx.inputs.distributions import SUM_TOLERANCE
 from kelly_cvx.inputs.labelled import Labelled, floats
 from kelly_cvx.inputs.labels import Labels
-from kelly_cvx.numerics.arrays import Array
+from kelly_cvx.numerics.arrays import TINY, Array
 from kelly_cvx.numerics.filling import marginal_gain
 
 MAX_LEVERAGE = 1e4  # stakes are differences of holdings this large, and so lose four digits
@@ -50,11 +50,6 @@ class Limits:
         limits = cls(assets, lower, upper, float(size), cash)
         limits._require_some_stakes()
         return limits
-
-    @classmethod
-    def usual(cls, assets: Labels, cash: bool) -> "Limits":
-        """Give the limits of every book: no short sales, and no borrowing."""
-        return cls(assets, np.zeros(len(assets)), np.full(len(assets), math.inf), 1.0, cash)
 
     def _require_some_stakes(self) -> None:
         if (crossed := self.min_stake > self.max_stake).any():
@@ -172,6 +167,18 @@ class Limits:
         for node in np.flatnonzero((np.abs(sums - 1) > rounding) & (not self.cash))[:1]:
             return node, "holds cash, which this market does not allow"
         return None
+
+    def rebalanced(self, stakes: Array, free: Array, dust: Array) -> Array:
+        """Scale the free stakes so that any sum within dust of its limit meets it."""
+        unused = self.gross - np.abs(stakes).sum(axis=0)
+        unused *= unused <= dust * len(stakes)
+        unplaced = (1 - stakes.sum(axis=0)) * (not self.cash)
+        longs, shorts = (np.maximum(sign * stakes, 0) * free for sign in (1, -1))
+        if_alone = (unused, unused) if self.cash else (unplaced, -unplaced)
+        more_long = np.where(shorts.any(axis=0), (unused + unplaced) / 2, if_alone[0])
+        more_short = np.where(longs.any(axis=0), (unused - unplaced) / 2, if_alone[1])
+        longs, shorts = (side / np.maximum(side.sum(axis=0), TINY) for side in (longs, shorts))
+        return np.asarray(stakes + more_long * longs - more_short * shorts)
 
     def binding(self, stakes: Array) -> dict[str, tuple[Any, ...]]:
         """Name the limits that the stakes reach in some node, each with its assets."""

@@ -158,6 +158,4 @@ class PayoffsWithCash(Payoffs):
 
 def _abstaining(bets: Bets, nodes: Array) -> Bets:
     """Stake nothing in some nodes."""
-    log_stakes = np.where(nodes, -np.inf, bets.log_stakes)
-    short = None if bets.short is None else bets.short & ~nodes
-    return Bets(log_stakes, np.where(nodes, 1.0, bets.cash), short)
+    return Bets.of(np.where(nodes, 0.0, bets.stakes), np.where(nodes, 1.0, bets.cash))

@@ -14,9 +14,10 @@ import numpy as np
 
 from kelly_cvx.numerics.arrays import Array
 from kelly_cvx.numerics.hessians import gram
-from kelly_cvx.numerics.interior import FINISHING_STEPS, FIRST_CENTRING, barrier_for, step_for
+from kelly_cvx.numerics.interior import FIRST_CENTRING, barrier_for, step_for
 
 _MAX_STEPS = 80
+_FINISHING_STEPS = 2  # at the last barrier, where Newton's method doubles its digits
 _RIDGE = 1e-15  # redundant assets would make the Newton system singular
 DUST = 3e-10
 """A share of every payout below this comes from the barrier alone."""
@@ -32,18 +33,14 @@ class Portfolios(NamedTuple):
     stakes: Array
     marginal: Array
     """a r^(α-1): what a unit of price is worth in each outcome."""
-    compliance: Array
-    """How far a price moves for a change in that, if no asset's limit binds."""
-    stiffness: Array
-    """How far an asset's limit slackens for a fall in its stake."""
+    system: "_System"
 
     def response(self, weights: Array, change: Array) -> Array:
         """Sum vᵀ dr over the nodes, for changes v in ``marginal`` along a last axis."""
-        free_move = self.compliance[..., None] * change
-        stakes_move = _solve(self.payoffs, self.compliance, self.stiffness, free_move, 0.0)
-        unhedged = change - self.payoffs @ stakes_move
-        by_prices = gram(weights[:, None] * self.compliance, unhedged)
-        return by_prices + gram(weights[:, None] * self.stiffness, stakes_move)
+        system, weights = self.system, weights[:, None]
+        d_stakes, d_prices = system.solve(system.compliance[..., None] * change, 0.0)
+        by_prices = gram(weights / system.compliance, d_prices)
+        return by_prices + gram(weights * system.stiffness, d_stakes)
 
     def cash_suffices(self, outcomes: int) -> Array:
         """Mark the nodes in which the last asset alone covers every outcome, at no more cost."""
@@ -62,42 +59,42 @@ class Portfolios(NamedTuple):
 def optimise(payoffs: Array, log_weights: Array, power: Array | float) -> Portfolios:
     """Solve each node's problem. ``payoffs`` is (nodes, outcomes, assets); a is e^log_weights.
 
-    Outcomes beyond the weights have none, and only keep their payouts from being negative.
+    Rows beyond the weights are limits: they have none, but their payouts may not be negative.
     """
-    nodes, outcomes, assets = payoffs.shape
+    (nodes, rows, assets), outcomes = payoffs.shape, log_weights.shape[1]
     unit = np.abs(payoffs).max(axis=2)
     unit[unit == 0] = 1
     payoffs = payoffs / unit[..., None]
-    weightless = np.full((nodes, outcomes - log_weights.shape[1]), -np.inf)
+    weightless = np.full((nodes, rows - outcomes), -np.inf)
     log_weights = np.hstack([log_weights, weightless])
     log_weights = log_weights - power * np.log(unit)
     weights = np.exp(log_weights - log_weights.max(axis=1, keepdims=True))
     is_limit = (weights == 0) & (payoffs.min(axis=2) < 0)
 
-    prices, surplus = np.full((nodes, outcomes), 0.5 / outcomes), np.ones((nodes, outcomes))
+    prices, surplus = np.full((nodes, rows), 0.5 / rows), np.ones((nodes, rows))
     stakes, slack = np.ones((nodes, assets)), np.ones((nodes, assets))
     centring, finishing = np.full((nodes, 1), FIRST_CENTRING), 0
     for _ in range(_MAX_STEPS):
         marginal = weights * prices ** (power - 1)
         compliance = 1 / (((1 - power) * marginal + surplus) / prices)
         stiffness = slack / stakes
-        if finishing == FINISHING_STEPS:
+        system = _System(payoffs, compliance, stiffness, outcomes)
+        if finishing == _FINISHING_STEPS:
             break
         unpaid = marginal - (payoffs @ stakes[..., None])[..., 0]
         unspent = 1 - (prices[:, None] @ payoffs)[:, 0]
 
         gap = ((prices * surplus).sum(axis=1) + (stakes * slack).sum(axis=1))[:, None]
         error = np.abs(prices * (unpaid + surplus)).max(axis=1, keepdims=True)
-        barrier, at_end = barrier_for(gap, error, outcomes + assets, centring)
+        barrier, at_end = barrier_for(gap, error, rows + assets, centring)
         finishing += at_end
 
         # Limits may leave no room between them, so the barrier eases each by its own size.
         unpaid -= barrier * is_limit
         free_move = compliance * (unpaid + barrier / prices)
         wanted = barrier / stakes - unspent
-        d_stakes = _solve(payoffs, compliance, stiffness, free_move[..., None], wanted[..., None])
-        d_prices = free_move - compliance * (payoffs @ d_stakes)[..., 0]
-        d_stakes = d_stakes[..., 0]
+        moved = system.solve(free_move[..., None], wanted[..., None])
+        d_stakes, d_prices = (move[..., 0] for move in moved)
         d_surplus = barrier / prices - surplus - surplus / prices * d_prices
         d_slack = barrier / stakes - slack - stiffness * d_stakes
 
@@ -105,17 +102,36 @@ def optimise(payoffs: Array, log_weights: Array, power: Array | float) -> Portfo
         fall = -np.hstack([move / value for value, move in moves]).min(axis=1, keepdims=True)
         length, centring = step_for(fall)
         prices, surplus, stakes, slack = (value + length * move for value, move in moves)
-    return Portfolios(
-        np.log(prices / unit), payoffs, prices, stakes, marginal, compliance, stiffness
-    )
+    return Portfolios(np.log(prices / unit), payoffs, prices, stakes, marginal, system)
 
 
-def _solve(
-    payoffs: Array, compliance: Array, stiffness: Array, free_move: Array, wanted: Array | float
-) -> Array:
-    """Give the move of the stakes that holds a free move of the prices to the assets' limits."""
-    transposed = payoffs.transpose(0, 2, 1)
-    system = transposed @ (compliance[..., None] * payoffs)
-    diagonal = np.einsum("nii->ni", system)
-    diagonal += stiffness + _RIDGE * diagonal
-    return np.asarray(np.linalg.solve(system, transposed @ free_move + wanted))
+class _System(NamedTuple):
+    """Newton's equations: each price moves freely, less its compliance times its payout's move."""
+
+    payoffs: Array
+    compliance: Array
+    """How far a price moves for a change in its marginal worth, if no asset's limit binds."""
+    stiffness: Array
+    """How far an asset's limit slackens for a fall in its stake."""
+    outcomes: int
+    """The rows after these are limits."""
+
+    def solve(self, free_move: Array, wanted: Array | float) -> tuple[Array, Array]:
+        """Give the moves of the stakes and of the prices, for moves along a last axis."""
+        (nodes, rows, assets), outcomes = self.payoffs.shape, self.outcomes
+        payoffs, limits = self.payoffs[:, :outcomes], self.payoffs[:, outcomes:]
+        compliance, of_limits = self.compliance[:, :outcomes, None], self.compliance[:, outcomes:]
+        # The outcomes' prices are eliminated. A binding limit's compliance would swamp all theirs.
+        system = np.zeros((nodes, *(assets + rows - outcomes,) * 2))
+        system[:, :assets, :assets] = payoffs.mT @ (compliance * payoffs)
+        system[:, :assets, assets:], system[:, assets:, :assets] = -limits.mT, limits
+        diagonal = np.einsum("nii->ni", system)
+        diagonal += np.hstack([self.stiffness, 1 / of_limits]) + _RIDGE * diagonal
+        right = [
+            payoffs.mT @ free_move[:, :outcomes] + wanted,
+            free_move[:, outcomes:] / of_limits[..., None],
+        ]
+        moves = np.linalg.solve(system, np.hstack(right))
+        d_stakes = moves[:, :assets]
+        d_prices = free_move[:, :outcomes] - compliance * (payoffs @ d_stakes)
+        return d_stakes, np.hstack([d_prices, moves[:, assets:]])

@@ -87,11 +87,11 @@ class _Program:
 
     def _trades(self, room: Array, spare: float) -> Array:
         """Add a variable for each stake that has room to move one way."""
-        start = np.minimum(room, spare / max(np.count_nonzero(room), 1)) / 2
+        start = np.minimum(room, spare / max(int((room > 0).sum()), 1)) / 2
         return self._variables(room > 0, start, np.where(room < spare, room, np.inf))
 
     def _solvency(self) -> tuple[Array, Array]:
-        """Add the floor and the gains as variables, tied to the stakes by what each outcome pays."""
+        """Add the floor and the gains as variables, tied to the stakes by the payouts."""
         programs, odds, forced = self.programs, self._odds, self._forced
         floor = programs.variables(np.ones(1, dtype=bool), 0.5)
         gains = self._variables(self._possible, 0.5 / odds.shape[1])
@@ -159,4 +159,5 @@ class _Program:
             weight, law = optimum.of_signs[self._floor[0]], picked(optimum.of_signs, self._gains)
             of_cash, of_gains = of_cash + weight, of_gains + weight * law / law.sum(axis=0)
         worths = (self._odds * of_gains).reshape(-1, 1)
-        return wealth.growth() + np.log(self._limits.greatest_worth(worths, np.array([of_cash]))[0])
+        greatest = self._limits.greatest_worth(worths, np.array([of_cash]))[0]
+        return wealth.growth() + float(np.log(greatest))

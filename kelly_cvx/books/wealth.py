@@ -41,7 +41,7 @@ class Wealth:
         return float(np.log(self._most) + against_the_most)
 
     def prices(self) -> tuple[float, Array]:
-        """Give the slopes of that in the floor and the gains: E[1 / w], and its share by outcome."""
+        """Give its slopes in the floor and the gains: E[1 / w], and each outcome's share."""
         weights = self._widths * self._s * self._transform
         return float(weights.sum()), np.einsum("s,sxe->xe", weights, self._tilted)
 

@@ -138,7 +138,7 @@ def _near_a_model(rng: np.random.Generator, market: Market, law: Array, kind: st
         statistic = market.transport(table(model, _AXES), cost)
     if ordinary:
         return statistic <= float(expected(statistic, table(law, _AXES)) * rng.uniform(1.05, 2))
-    return statistic <= rng.choice([0, 1e-8, 100])
+    return statistic <= float(rng.choice([0, 1e-8, 100]))
 
 
 def _conditional_mean(rng: np.random.Generator, market: Market, law: Table) -> Constraint:

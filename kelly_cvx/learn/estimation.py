@@ -73,7 +73,7 @@ def estimate(
     --------
     >>> coin = kc.Market(["heads", "tails"], odds=2)
     >>> kc.estimate(coin, {"heads": lambda x: x == "heads"}, xs=["heads"] * 70 + ["tails"] * 30)
-    [Constraint: 0.551048 <= heads <= 0.827265]
+    [Constraint: 0.543043 <= heads <= 0.831716]
     """
     instance_of(market, "market", Market)
     risk, axes = _risk_left(market, confidence), market.compiled.axes

@@ -43,8 +43,11 @@ def explained(problem: Problem) -> Iterator[None]:
 
 def _explanation(problem: Problem, proof: SeparationError) -> InfeasibleError:
     flow = proof.instance.flow
-    weight = sum(np.abs(d) / np.abs(d).max() for d in (proof.direction, *proof.instance.proofs))
-    parts = [np.asarray(weight)[rows].max(axis=0) for rows in problem.compiled.rows]
+    directions = (proof.direction, *proof.instance.proofs)
+    weight = np.sum([np.abs(d) / np.abs(d).max() for d in directions], axis=0)
+    if proof.instance.pinned is not None:  # its model is the only law, whatever the direction
+        weight[list(proof.instance.features.yardsticks)[proof.instance.pinned]] = 1
+    parts = [weight[rows].max(axis=0) for rows in problem.compiled.rows]
     suspects = sorted(
         (i for i, part in enumerate(parts) if part.any()), key=lambda i: parts[i].max()
     )

@@ -23,8 +23,8 @@ def best_response(
     """Give the strategy that grows fastest under a known law.
 
     Where everything is staked, that is the law itself, whatever the odds (Theorem 3). With
-    ``drawdown=(level, chance)``, wealth ever falls below ``level`` times its start with at most that
-    chance, however many rounds are played.
+    ``drawdown=(level, chance)``, wealth ever falls below ``level`` times its start with at most
+    that chance, however many rounds are played.
 
     Examples
     --------

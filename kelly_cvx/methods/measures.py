@@ -122,6 +122,8 @@ def expected(statistic: Comparable, law: Law | Quantity) -> Any:
 
 def value_of(statistic: Expectation, flow: Flow, mass: Mass) -> Array:
     """Evaluate a statistic in the user's units."""
+    if statistic.yardstick and statistic.yardstick.is_left_by(flow, mass):
+        return np.full(1, np.inf)
     if not isinstance(statistic, Conditional):
         return Features(flow.process, [statistic]).evaluate(flow, mass)
     joint, given = value_of(statistic.joint, flow, mass), value_of(statistic.condition, flow, mass)

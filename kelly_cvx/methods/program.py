@@ -97,7 +97,8 @@ class Program(Printable):
             fit, said, polished = self._solved(extra, tol, solver)
         stats = report.conic_stats(self._form, said, polished=polished)
         stats = replace(stats, seconds=time.perf_counter() - started)
-        return report.solution(self._problem, fit, stats, stakes_limited=bettor and not polished)
+        cautious = bettor and not polished and self._bettor.drawdown_binds
+        return report.solution(self._problem, fit, stats, bettors=bettor, drawdown_binds=cautious)
 
     def _solved(
         self, extra: "list[cp.Constraint]", tol: float | None, solver: str | None

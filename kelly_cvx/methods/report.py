@@ -29,9 +29,14 @@ _LEAST_GAP = 1e-10  # a conic solver's own bounds are no finer than this
 
 
 def solution(
-    problem: Problem, fit: Fit[Answer], stats: Stats, *, stakes_limited: bool = False
+    problem: Problem,
+    fit: Fit[Answer],
+    stats: Stats,
+    *,
+    bettors: bool = False,
+    drawdown_binds: bool = False,
 ) -> Solution:
-    """Build the public result."""
+    """Build the public result. ``bettors`` says that it is from the bettor's program."""
     answer, market = fit.result, problem.market
     instance, flow = answer.instance, answer.instance.flow
     multipliers, moments, empty = _by_constraint(problem, answer)
@@ -41,7 +46,7 @@ def solution(
         Witness(problem.compiled, instance, answer.theta, answer.mass.law) if audited else None
     )
     values = ValueFunction(instance, answer.theta, answer.sweep)
-    cautious = [np.ones(flow.sizes[0], dtype=bool)] if stakes_limited and problem.drawdown else None
+    cautious = [np.ones(flow.sizes[0], dtype=bool)] if drawdown_binds else None
     return Solution(
         problem,
         Strategy(
@@ -55,7 +60,7 @@ def solution(
         Rounds(values, "Q"),
         answer.certificate,
         replace(stats, trace=fit.trace),
-        (*_notes(problem, answer, multipliers, empty), *_accuracy(answer, stats, stakes_limited)),
+        (*_notes(problem, answer, multipliers, empty), *_accuracy(answer, stats, bettors)),
     )
 
 
@@ -153,12 +158,12 @@ def _notes(
     return tuple(notes)
 
 
-def _accuracy(answer: Answer, stats: Stats, stakes_limited: bool) -> tuple[str, ...]:
+def _accuracy(answer: Answer, stats: Stats, bettors: bool) -> tuple[str, ...]:
     """Say what an answer that is not polished rests on."""
     if stats.polished or not stats.solver:
         return ()
     gap = max(answer.certificate.gap, _LEAST_GAP)
-    if stakes_limited:
+    if bettors:
         return (
             "Not polished, because of the limits on the stakes. The guarantee is audited, and by "
             f"{stats.solver} it is within about {gap:.0e} nats of the best.",

@@ -99,7 +99,7 @@ def slate(
         return np.broadcast_to(array, shape)
 
     chances, prices = given.array, alongside(odds, "odds")
-    absent = np.isnan(chances) & (np.isnan(prices) | (np.ndim(odds) == 0))
+    absent = np.isnan(chances) & (np.isnan(prices) | np.isscalar(odds))
     absent |= (chances == 0) & ~np.isfinite(prices)
     rule = "it must lie in [0, 1]"
     require(absent | ((chances >= 0) & (chances <= 1)), chances, "probabilities", rule)
@@ -123,8 +123,8 @@ def slate(
     events, outcomes = labels[0].names, labels[1].names if len(shape) == 2 else (0,)
     columns = outcomes if len(outcomes) > 1 else (outcomes[0], ())
     names = Labels([pair[::-1] for pair in itertools.product(columns, events)], "stakes")
-    bounds = [by_outcome(side, offered, 0.0, 0.0).ravel() for side in (lower, upper)]
-    limits = Limits.read(names, *bounds, leverage, cash=True)
+    least, most = (by_outcome(side, offered, 0.0, 0.0).ravel() for side in (lower, upper))
+    limits = Limits.read(names, least, most, leverage, cash=True)
     found = simultaneous(law, by_outcome(prices, ~absent, np.inf, 1.0), limits)
     return Slate(
         read_only(found.stakes[: len(outcomes)].T.reshape(shape)),

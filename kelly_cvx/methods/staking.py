@@ -118,6 +118,10 @@ def _excess_risk(
         np.where(log_p_odds > -np.inf, -drawdown.exponent * paid, 0.0)
         for paid, log_p_odds in zip(log_payouts(instance.book, bets), instance.log_p_odds)
     ]
-    if max(each(np.max, log_risks)) > _GREATEST_LOG_RISK:
+    if (greatest := max(each(np.max, log_risks))) > _GREATEST_LOG_RISK:
         return np.inf
-    return -_worst(problem, instance, [-np.expm1(own) for own in log_risks]).certificate.lower
+    unit = float(np.exp(max(greatest, 0.0)))  # the audit's tolerance suits numbers up to one
+    return (
+        -unit
+        * _worst(problem, instance, [-np.expm1(own) / unit for own in log_risks]).certificate.lower
+    )

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from kelly_cvx.knowledge.transport import TotalVariation, Transport
 from kelly_cvx.model.compiled import CompiledMarket
 from kelly_cvx.model.constraints import Constraint, read_bounds
 from kelly_cvx.model.laws import read_law
-from kelly_cvx.model.statistics import Comparable
+from kelly_cvx.model.statistics import Nonlinear
 from kelly_cvx.model.terms import Term, Yardstick
 from kelly_cvx.numerics.arrays import Array
 
@@ -26,26 +26,18 @@ MAX_COSTED_OUTCOMES = 100
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Nearness(Comparable):
-    """A distance from a model, per round. It is convex in the law, so it takes only ``<=``."""
+class Nearness(Nonlinear):
+    """A distance from a model, per round."""
+
+    nature = "convex in the law, and not linear: it can only be bounded above, by <= a radius"
 
     def between(self, lower: Any, upper: Any) -> Constraint:
         """Bound it above. A lower bound of zero says nothing, and any other is refused."""
         least, radius = read_bounds(self, lower, upper)
         if least > 0:
             self.refuse_arithmetic()
-        require(radius >= 0, radius[0], f"the radius of {self.name}", "it cannot be negative")
+        require(radius[0] >= 0, radius[0], f"the radius of {self.name}", "it cannot be negative")
         return super().between(-np.inf, radius)
-
-    def refuse_arithmetic(self, *arguments: Any, **options: Any) -> NoReturn:
-        """Raise the error for any use but an upper bound."""
-        raise ModelError(
-            f"{self.name} is convex in the law, and not linear: it can only be bounded above, by "
-            "<= a radius"
-        )
-
-    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = refuse_arithmetic
-    __truediv__ = __neg__ = within = refuse_arithmetic
 
 
 def divergence(market: CompiledMarket, model: Quantity, name: str | None) -> Nearness:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, NoReturn
+from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
@@ -77,7 +77,7 @@ class Statistic(Comparable):
         return array
 
     def __add__(self, other: Any) -> "Statistic":
-        if isinstance(other, Conditional):
+        if isinstance(other, Nonlinear):
             other.refuse_arithmetic()
         if not isinstance(other, Statistic):
             number = self._number(other)
@@ -110,7 +110,7 @@ class Statistic(Comparable):
 
     def __sub__(self, other: Any) -> "Statistic":
         return self.__add__(
-            -other if isinstance(other, Statistic | Conditional) else -self._number(other)
+            -other if isinstance(other, Statistic | Nonlinear) else -self._number(other)
         )
 
     def __rsub__(self, other: Any) -> "Statistic":
@@ -123,11 +123,31 @@ class Statistic(Comparable):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Conditional(Comparable):
-    """A ratio of two expectations, such as a conditional probability. It takes bounds only.
+class Nonlinear(Comparable):
+    """A statistic that is not linear in the law, and so takes bounds only."""
+
+    nature: ClassVar[str]
+    """What it is, and how to constrain it."""
+
+    def refuse_arithmetic(self, *arguments: Any, **options: Any) -> NoReturn:
+        """Raise the error for any use but a bound."""
+        raise ModelError(f"{self.name} is {self.nature}")
+
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = refuse_arithmetic
+    __truediv__ = __neg__ = within = refuse_arithmetic
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Conditional(Nonlinear):
+    """A ratio of two expectations, such as a conditional probability.
 
     Its two terms, on the same points, are the numerator and the denominator.
     """
+
+    nature = (
+        "conditional, so it is not linear: it cannot be added, scaled or put in a ball. Bound it "
+        "by ==, <=, >= or between"
+    )
 
     @property
     def joint(self) -> Expectation:
@@ -158,16 +178,6 @@ class Conditional(Comparable):
         if high.any():
             at_most_zero = Interval(-endless, np.where(high, 0, endless))
             yield self.excess(np.where(high, allowed.upper, 0)), at_most_zero
-
-    def refuse_arithmetic(self, *arguments: Any, **options: Any) -> NoReturn:
-        """Raise the error for any use but a bound."""
-        raise ModelError(
-            f"{self.name} is conditional, so it is not linear: it cannot be added, scaled or put "
-            "in a ball. Bound it by ==, <=, >= or between"
-        )
-
-    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = refuse_arithmetic
-    __truediv__ = __neg__ = within = refuse_arithmetic
 
 
 def _brief(number: Array) -> str:

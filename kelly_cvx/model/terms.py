@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kelly_cvx.errors import ModelError
-from kelly_cvx.flow.flow import Flow
+from kelly_cvx.flow.flow import Flow, Mass
 from kelly_cvx.flow.layers import each
 from kelly_cvx.flow.stack import Stack
 from kelly_cvx.inputs.labelled import arrange, as_pandas, by_label, keys_of
@@ -47,6 +47,11 @@ class Yardstick:
         if flow.depends not in self._laid_out:
             self._laid_out[flow.depends] = each(self.kind, self.model.on(flow))
         return self._laid_out[flow.depends]
+
+    def is_left_by(self, flow: Flow, mass: Mass) -> bool:
+        """Tell whether a law uses an outcome that the model rules out, at an infinite deviation."""
+        layers = enumerate(self.on(flow))
+        return any(own.confines and mass.cells(t)[own.model == 0].any() for t, own in layers)
 
     def stacked(self, stack: Stack, nodes: Array | slice = slice(None)) -> Deviation:
         """Give one deviation over some nodes of all the layers."""

@@ -21,12 +21,12 @@ Derivatives: TypeAlias = Callable[[Array], tuple[Array, Entries]]
 
 ABSENT = -1
 """The index of a variable or a row that one of the programs lacks."""
-FINISHING_STEPS = 2
-"""At the last barrier, where Newton's method doubles its digits."""
 FIRST_CENTRING = 0.2
 """The barrier is cut to such a share of the gap: more boldly after a long step."""
 _BOLDEST_CENTRING, _SAFEST_CENTRING = 0.02, 0.5
 _MAX_STEPS = 100
+# At the last barrier Newton's method doubles its digits, until even the tiny variables are at rest.
+_MOST_FINISHING_STEPS, _AT_REST = 8, 1e-4
 _LAST_BARRIER = 1e-15
 _TO_THE_BOUNDARY = 0.995  # the share of the way to a zero that one step may go
 _NO_PAIRS = (np.zeros(0, dtype=int),) * 2
@@ -94,6 +94,7 @@ class Programs:
         w = self._start[p] / self._start[r]
 
         centring, finishing = np.full(len(bounds), FIRST_CENTRING), 0
+        at_rest = False
         for _ in range(_MAX_STEPS):
             y = distance[:count]
             gradient, hessian = derivatives(y)
@@ -105,9 +106,9 @@ class Programs:
             ]
             stiffness = (bounded, bounded, s / distance)
             solve = _factored(joined([hessian, stiffness, *of_pairs, *constant]), size)
-            if finishing == FINISHING_STEPS:
+            if finishing == _MOST_FINISHING_STEPS or (finishing and at_rest):
                 break
-            slope = gradient + np.bincount(column, coefficient * v[row], count)
+            slope: Array = gradient + np.bincount(column, coefficient * v[row], count)
             slope[p] += np.log(w) + y[p] / (w * y[r])
             slope[r] -= y[p] / y[r]
             unmet = self._right - np.bincount(row, coefficient * y[column], len(v))
@@ -117,12 +118,14 @@ class Programs:
             finishing += at_end
 
             push = barrier[owner] / distance
+            slope += barrier[self.owner]  # or the barrier would push a costless ray to infinity
             move = solve(np.concatenate([np.bincount(bounded, side * push) - slope, unmet]))
             d_distance = side * move[bounded]
             d_s = push - s - s / distance * d_distance
             d_w = (y[p] + move[p] - w * (y[r] + move[r])) / y[r]
             fall = np.r_[np.maximum(-d_distance / distance, -d_s / s), -d_w / w]
             length, centring = step_for(_largest(np.r_[owner, owner[p]], fall))
+            at_rest = np.abs(d_distance / distance).max() < _AT_REST
             w = w + length[owner[p]] * d_w
             distance, s = distance + length[owner] * d_distance, s + length[owner] * d_s
             v = v + length[row_owner] * move[count:]
@@ -146,7 +149,7 @@ def barrier_for(
 
 
 def step_for(fall: Array) -> tuple[Array, Array]:
-    """Give each step's length and the next centring, from the greatest relative fall in a full one."""
+    """Give each step's length and the next centring, from a full step's greatest relative fall."""
     length = _TO_THE_BOUNDARY / np.maximum(fall, _TO_THE_BOUNDARY)
     return length, np.clip((1 - length) ** 2, _BOLDEST_CENTRING, _SAFEST_CENTRING)
 

@@ -28,6 +28,7 @@ from kelly_cvx.primal.expressions import evaluated, times
 from kelly_cvx.primal.guarantee import Guarantee
 
 _SOLVERS_DUST = 1e-9  # of a payout: a conic solver keeps about this far from every limit
+_NO_COST = 1e-7  # a conic solver's multiplier for a slack constraint is below this
 _RISK_MARGIN = 1e-8  # kept in hand where stakes that are a little too risky cannot be scaled down
 
 
@@ -73,7 +74,8 @@ class BettorProgram:
         columns = np.nonzero(marked)[1][:, None] * assets + np.arange(assets)
         entries = net.ravel(), columns.ravel(), np.arange(0, net.size + 1, assets)
         by_stake = sparse.csr_array(entries, (len(net), self.stakes.size))
-        return 1 + times(by_stake, cp.vec(self.stakes, order="C"))
+        payouts: cp.Expression = 1 + times(by_stake, cp.vec(self.stakes, order="C"))
+        return payouts
 
     def table(self, layer: int) -> cp.Expression:
         """Give a round's stakes as a full table, zero where nothing can occur."""
@@ -100,8 +102,6 @@ class BettorProgram:
     def bets(self, elsewhere: list[Bets], *, unhedged: bool) -> list[Bets]:
         """Read the solver's stakes, moved onto the limits. Other nodes keep those ``elsewhere``."""
         stack, limits, stakes = self.cells.stack, self.book.limits, evaluated(self.stakes).T
-        if limits.cash:
-            stakes = stakes / np.maximum(np.abs(stakes).sum(axis=0) / limits.gross, 1)
         if unhedged:
             stakes = self.book.unhedged(stakes, limits.forced[:, None])
         found = self.book.tidied(stakes, self.cells.usable, _SOLVERS_DUST)
@@ -109,16 +109,19 @@ class BettorProgram:
             stack.join([b.stakes for b in elsewhere]),
             stack.join([b.cash for b in elsewhere]),
         )
-        stakes[:, self.cells.nodes] = found.stakes / (
-            1 if limits.cash else found.stakes.sum(axis=0)
-        )
+        stakes[:, self.cells.nodes] = found.stakes
         cash[self.cells.nodes] = found.cash
         return list(map(Bets.of, stack.split(stakes), stack.split(cash)))
+
+    @property
+    def drawdown_binds(self) -> bool:
+        """Whether the solver found a drawdown limit to cost anything."""
+        return self._drawdown is not None and bool(self._safe.dual_value > _NO_COST)
 
     def upper(self) -> tuple[float, float]:
         """Bound the growth under the drawdown limit by the solver's two laws. Give their residual.
 
-        For any allowed laws p and p', and any κ >= 0, it is at most κ + max E_p[log w] - κ E_p'[w^-λ].
+        For allowed laws p and p', and κ >= 0, it is at most κ + max E_p[log w] - κ E_p'[w^-λ].
         """
         cells, instance, stack = self.cells, self.cells.instance, self.cells.stack
         assert self._drawdown is not None

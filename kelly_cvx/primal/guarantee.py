@@ -73,9 +73,9 @@ def _expect_next(cells: Cells, V: cp.Variable) -> cp.Expression:
     beyond = cp.maximum(
         *(cp.multiply(cells.on_edges(side), ahead - threshold[place]) for side in sides)
     )
-    return times(picking(leaving, cells.count).T.tocsr(), threshold) + times(
-        of_cell.T.tocsr(), beyond
-    )
+    greatest: cp.Expression = times(picking(leaving, cells.count).T.tocsr(), threshold)
+    greatest += times(of_cell.T.tocsr(), beyond)
+    return greatest
 
 
 @singledispatch

@@ -1,10 +1,13 @@
 """Intervals from observed sequences."""
 
+import math
+
 import numpy as np
 import pytest
 from scipy.stats import betabinom, binom
 
 import kelly_cvx as kc
+from kelly_cvx.numerics.confidence import any_count
 from tests.support import close, weather
 
 
@@ -112,3 +115,46 @@ def test_the_ends_of_an_interval_are_where_the_mixture_reaches_one_over_the_risk
             for strength, share in [(20, 0.6), (500, 0.2), (10_000, 0.1)]
         )
         close(mixed / binom.pmf(70, 100, p), 20, 1e-6)
+
+
+@pytest.mark.parametrize("runs", [15, pytest.param(200, marks=pytest.mark.slow)])
+def test_the_guarantee_covers_the_error_in_estimated_dynamics(runs):
+    def regimes(horizon, dynamics):
+        return kc.Market(2, 2, horizon, 2, dynamics, [0.5, 0.5])
+
+    moves = kc.table([[0.995, 0.005], [0.005, 0.995]], "y y_next")
+    law = kc.table([[0.5, 0.5], [0.1, 0.9]], "y x")
+    paths, fell_short = kc.simulate(regimes(2000, moves), law, 0, paths=runs, rng=0), []
+    for xs, ys in zip(paths.outcomes, paths.signals):
+        market = regimes(math.inf, kc.estimate_dynamics(2, 2, xs=xs, ys=ys, given="y"))
+        solution = kc.solve(kc.Problem(market, kc.estimate(market, lambda x: x, xs=xs, ys=ys)))
+        true = kc.growth(regimes(math.inf, moves), law, solution, per_round=True)
+        fell_short.append(true < solution.growth_rate - 1e-9)
+    assert np.mean(fell_short) <= 0.05
+
+
+def test_the_intervals_hold_however_often_they_are_computed_again():
+    wins = np.random.default_rng(0).random((300, 3000)) < 0.3
+    counts = np.unique(np.geomspace(1, 3000, 150).astype(int))
+    low, high = any_count(wins.cumsum(axis=1)[:, counts - 1], counts, 0.1)
+    assert 0.01 < ((low > 0.3) | (high < 0.3)).any(axis=1).mean() <= 0.1
+
+
+def test_one_states_interval_does_not_move_with_the_visits_to_another():
+    market = kc.Market(2, 2, odds=2, initial=0.5)
+    short, long = (
+        kc.estimate(market, lambda x: x, xs=[0, 1, 1] * 10 + [0] * n, ys=[0] * 30 + [1] * n)[0]
+        for n in (5, 5000)
+    )
+    assert (short.lower, short.upper) == (long.lower, long.upper)
+
+
+def test_the_dynamics_take_their_share_of_the_risk():
+    records = {"xs": [0, 1, 1] * 20, "ys": [0, 1] * 30}
+    moves = kc.estimate_dynamics(2, 2, confidence=0.97, **records)
+    estimated, known = (kc.Market(2, 2, 2, 2, given, 0.5) for given in (moves, 0.5))
+    shared = kc.estimate(estimated, lambda x: x, confidence=0.9, **records)[0]
+    close(shared.lower, kc.estimate(known, lambda x: x, confidence=0.93, **records)[0].lower)
+    assert (moves.lower.array <= moves.array).all()
+    with pytest.raises(kc.ModelError, match="give estimate_dynamics a higher one"):
+        kc.estimate(estimated, lambda x: x, confidence=0.99, **records)

@@ -87,3 +87,14 @@ def test_the_bus_example_recovers_the_costs_of_simulated_buses(tmp_path):
         weight, error = map(float, re.search(rf"{name} (.*)", printed)[1].split())
         assert abs(weight - cost) < 3 * error < cost / 2
     assert "missing.csv" in run("examples/bus_engines.py", "missing.csv").stderr
+
+
+def test_the_portfolio_example(tmp_path):
+    returns = np.random.default_rng(0).normal(8e-4, 0.02, (5100, 8))
+    days = pd.bdate_range("2000-01-03", periods=len(returns))
+    pd.DataFrame(np.exp(returns.cumsum(axis=0)), days, list("ABCDEFGH")).to_csv(tmp_path / "p.csv")
+    printed = run("examples/portfolio.py", tmp_path / "p.csv").stdout
+    guaranteed = [float(line.split()[1]) for line in printed.splitlines()[3:8]]
+    assert guaranteed == sorted(guaranteed, reverse=True)
+    assert guaranteed[0] > 0.1
+    assert "missing.csv" in run("examples/portfolio.py", "missing.csv").stderr

@@ -1,0 +1,105 @@
+"""Simultaneous bets on independent events."""
+
+import itertools
+import math
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import kelly_cvx as kc
+from kelly_cvx.numerics import interior
+from tests.support import close, seeds
+
+LIMITS = [
+    {},
+    {"max_stake": 0.1},
+    {"leverage": 3},
+    {"min_stake": -0.2},
+    {"min_stake": 0.01, "leverage": 0.5},
+    {"min_stake": -1, "leverage": 4},
+]
+
+
+def test_two_coins():
+    close(kc.slate([[0.6, 0.4]] * 2, 2).stakes, [[0.2 / 1.04, 0]] * 2)
+    close(kc.slate([0.6, 0.6], [2, 2]).stakes, [0.2 / 1.04] * 2)
+    close(kc.slate([[0.6], [0.6]], 2).stakes, [[0.2 / 1.04]] * 2)
+
+
+@pytest.mark.parametrize("seed", [*seeds(24, 170), 179, 215])  # the last two nearly lose everything
+def test_against_every_joint_outcome(seed):
+    rng = np.random.default_rng(seed)
+    events, outcomes = rng.integers(1, 6), rng.integers(2, 4)
+    chances = rng.dirichlet(np.full(outcomes, rng.choice([0.3, 3])), events)
+    paid_out = rng.choice([1, 0.95, 1.02])
+    priced = chances * rng.lognormal(0, rng.choice([0.05, 0.6]), chances.shape) + 1e-4
+    odds, limits = (paid_out / priced).clip(1.01), LIMITS[seed % 6]
+    slate = kc.slate(chances, odds, **limits)
+
+    results = np.array(list(itertools.product(range(outcomes), repeat=events)))
+    law = chances[np.arange(events), results].prod(axis=1)
+    payoffs = (np.eye(outcomes)[results] * odds).reshape(len(results), -1)
+    close(law @ np.log(payoffs @ slate.stakes.ravel() + slate.cash), slate.growth, 1e-11)
+    best = kc.kelly(law, payoffs=kc.table(payoffs, "x asset"), **limits)
+    close(law @ np.log(best.payouts), slate.growth, 1e-9)
+    assert np.abs(slate.stakes).sum() <= limits.get("leverage", 1) + 1e-13
+
+
+@pytest.mark.parametrize("events", [30, 300])
+def test_many_alike_coins_against_the_binomial(events):
+    slate = kc.slate([0.55] * events, 2)
+    close(slate.stakes, slate.stakes[0])
+    wins = np.arange(events + 1)
+    law = np.array([math.comb(events, k) * 0.55**k * 0.45 ** (events - k) for k in wins.tolist()])
+    together = kc.kelly(law, payoffs=kc.table(2 * wins[:, None] / events, "x asset"))
+    close(slate.stakes.sum(), together[0], 1e-8)
+    close(slate.growth, law @ np.log(slate.cash + 2 * wins * slate.stakes[0]), 1e-12)
+    assert slate.cash > 0
+
+
+def test_labels_and_fields_of_any_size():
+    chances = pd.DataFrame({"H": [0.5, 0.6], "D": [0.3, None], "A": [0.2, 0.4]}, ["cup", "<tie>"])
+    odds = pd.DataFrame({"A": [2.1, 4], "H": [1.8, 2.3], "D": [None, 3]}, ["<tie>", "cup"])
+    slate = pickle.loads(pickle.dumps(kc.slate(chances, odds, max_stake={"H": 0.1})))
+    ragged = kc.slate([[0.5, 0.3, 0.2], [0.6, 0.4]], [[2.3, 3, 4], [1.8, 2.1]], max_stake=0.1)
+    close(slate.growth, ragged.growth)
+    assert slate.binding == {"max_stake": (("cup", "H"),)}
+    assert "&lt;tie&gt;" in slate._repr_html_()
+
+
+def test_no_edge_is_no_stake():
+    slate = kc.slate([[0.5, 0.5], [0.7, 0.3]], [[2, 1.9], [1.4, 3]])
+    assert (slate.cash, slate.stakes.any()) == (1, False)
+    close(slate.growth, 0, 1e-14)
+
+
+def test_stakes_that_are_not_the_best_are_refused(monkeypatch):
+    monkeypatch.setattr(interior, "_MAX_STEPS", 4)
+    with pytest.raises(kc.ConvergenceError, match="certified only"):
+        kc.slate([0.6, 0.7], 2)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "options", "message"),
+    [
+        (([0.6, 0.4], 2), {}, "one event or several"),
+        (([[0.6, 0.3]], 2), {}, "include every outcome"),
+        (([60, 70], 2), {}, r"must lie in \[0, 1\]"),
+        (([[0.6, 0.4]], [[2, 0.5]]), {}, "at least 1"),
+        (([[0.6, 0.4]], [[2, math.nan]]), {}, "odds"),
+        (([[0.6, 0.4]], [2, 2, 2]), {}, "odds has shape"),
+        (([], 2), {}, "a row for each event"),
+        (([0.6, 0.7], 2), {"min_stake": 0.5}, "can lose everything"),
+        (([0.6, 0.7], 2), {"min_stake": 0.2, "max_stake": 0.1}, "exceeds"),
+    ],
+)
+def test_bad_input(arguments, options, message):
+    with pytest.raises(kc.ModelError, match=message):
+        kc.slate(*arguments, **options)
+
+
+def test_too_many_stakes():
+    with pytest.raises(kc.TooLargeError, match="3,000"):
+        kc.slate([0.6] * 3001, 2)
