@@ -120,7 +120,7 @@ class Conditions:
         if stack.bounds is None:
             return np.asarray(self._ahead @ V).reshape(stack.outcomes, stack.nodes)
         expected, self._move = stack.bounds.steer(discount * V, smoothing)
-        self._ahead = self._move.explicit.astype(float) * discount
+        self._ahead = sparse.csr_array(self._move.explicit.multiply(discount))
         return expected
 
     def _factor(self) -> "SuperLU[np.float64]":
