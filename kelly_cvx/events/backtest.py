@@ -6,20 +6,20 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from kelly_cvx.books.odds import FAIR
 from kelly_cvx.display import Printable, Summary
 from kelly_cvx.errors import ModelError
+from kelly_cvx.events import artefacts
 from kelly_cvx.events.events import Events
-from kelly_cvx.events.features import EventFeatures
-from kelly_cvx.events.rules import PlugIn, Robust
-from kelly_cvx.inputs.scalars import fraction, whole_number
+from kelly_cvx.events.frames import VOID
+from kelly_cvx.events.policy import read_limits
+from kelly_cvx.events.rule import GROWTH_BETWEEN_FITS, Record
+from kelly_cvx.events.staking import net_returns, together
+from kelly_cvx.inputs.scalars import whole_number
 from kelly_cvx.numerics.arrays import Array, log, read_only
 from kelly_cvx.progress import Progress
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_GROWTH_BETWEEN_FITS = 1.1
 
 
 class Performance(NamedTuple):
@@ -58,9 +58,9 @@ class Backtest(Printable):
     settled : numpy.ndarray
         The number of events settled by then.
     arbitrages : int
-        The events after the warm-up whose prices promise a sure profit. No rule stakes them.
+        The events after the warm-up whose prices promise a sure profit.
     arbitrage_log_wealth : float
-        What they would have added, had the prices been real.
+        What that profit would have added, had the prices been real. Zero if they were staked.
     """
 
     stakes: dict[str, Array]
@@ -106,28 +106,34 @@ class Backtest(Printable):
             [("events", f"{len(self.stakes['robust']):,}")],
             header,
             rows,
-            notes * bool(self.arbitrages),
+            notes * bool(self.arbitrage_log_wealth),
         )
 
 
 def backtest(
     events: Events,
-    features: Mapping[Any, Callable[..., Any]],
+    features: Mapping[Any, Callable[..., Any]] | None = None,
     confidence: float = 0.95,
     *,
+    model: Any = None,
+    arbitrages: str = "skip",
+    max_stake: Any = None,
+    leverage: float = 1.0,
     warmup: int | None = None,
     refit_every: int | None = None,
 ) -> Backtest:
     """Compare robust, plug-in and half Kelly with not betting, on events that each had not seen.
 
-    The events of a group are staked at once. Their stakes are scaled down together until the cash
-    left is what staking them one after another would leave if all lost, so the bankroll is never
-    exceeded.
+    The robust stakes of a group are those that :meth:`Policy.stakes` gives after a :func:`fit` to
+    the earlier groups. Plug-in is plain Kelly: on the model as it is or, with features, on the
+    fitted law. Half Kelly halves its stakes.
 
     Parameters
     ----------
-    events, features, confidence
+    events, features, confidence, model, arbitrages
         As for :func:`fit`. Rows are taken in order, unless the groups are dates.
+    max_stake, leverage : optional
+        Limits on each group's stakes, as for :meth:`Policy.stakes`.
     warmup : int, optional
         The events to watch before betting: by default 100, or a fifth of them if that is fewer.
     refit_every : int, optional
@@ -141,56 +147,45 @@ def backtest(
     >>> kc.backtest(events, {"home": lambda x: x == "H"})["robust"].bets
     0
     """
-    read, confidence = EventFeatures(events, features), fraction(confidence, "confidence")
-    count, (order, starts) = len(events), events.compiled.groups()
-    warmup = max(min(100, count // 5), 1) if warmup is None else whole_number(warmup, "warmup")
+    record = Record(events, features, model, confidence, arbitrages)
+    limits, count = read_limits(events.outcomes, max_stake, leverage), len(events)
+    order, edges = _schedule(events, warmup)
     every = None if refit_every is None else whole_number(refit_every, "refit_every")
-    edges = np.append(starts[starts >= warmup], count)
-    if len(edges) < 2:
-        raise ModelError(
-            f"no group of events starts after the warmup of {warmup}: there are {count} events"
-        )
 
     robust, plug_in = np.zeros((2, *events.odds.shape))
     done = int(edges[0])
     with Progress("backtest", "event", count - done) as progress:
         while done < count:
-            due = done + every if every else done * _GROWTH_BETWEEN_FITS
+            due = done + every if every else done * GROWTH_BETWEEN_FITS
             until = int(edges[np.searchsorted(edges, min(due, count))])
-            past, coming = order[:done], order[done:until]
-            rule = Robust.fitted(read, past, events.results[past], confidence)
-            naive = PlugIn.fitted(read.offers[past], read.values[past], rule.evidence)
-            robust[coming] = rule.stakes(read.offers[coming], read.values[coming])
-            plug_in[coming] = naive.stakes(read.offers[coming], read.values[coming])
+            rule, coming = record.rule(order[:done]), order[done:until]
+            offers, starts = record.offers[coming], edges[(done <= edges) & (edges < until)] - done
+            robust[coming] = together(rule.stakes(offers), offers, starts, limits)
+            plug_in[coming] = together(rule.plain_stakes(offers), offers, starts, limits)
             progress.advance(until - done)
             done = until
 
-    played, offsets = order[edges[0] :], edges[:-1] - edges[0]
-    stale = played[events.margins[played] < -FAIR]
-    robust[stale] = plug_in[stale] = 0
     stakes = {"robust": robust, "plug-in": plug_in, "half Kelly": plug_in / 2, "no bet": 0 * robust}
-    winners, log_wealth = events.results[played], {}
+    played, log_wealth = order[edges[0] :], {}
+    winners = events.results[played]
     for name, staked in stakes.items():
-        staked[played] = _from_one_bankroll(staked[played], offsets)
-        gains = staked[played, winners] * events.odds[played, winners] - staked[played].sum(axis=1)
-        log_wealth[name] = read_only(
-            log(np.maximum(1 + np.add.reduceat(gains, offsets), 0)).cumsum()
+        returns = net_returns(read_only(staked), events.odds, events.compiled.layout.commission)
+        gains = np.add.reduceat(returns[played, winners] * (winners != VOID), edges[:-1] - edges[0])
+        log_wealth[name] = read_only(log(np.maximum(1 + gains, 0)).cumsum())
+    margins = events.margins[played[record.offers.arbitrages[played]]]
+    sure_profit = 0.0 - float(np.log1p(margins).sum()) if arbitrages == "skip" else 0.0
+    return Backtest(stakes, log_wealth, edges[1:], len(margins), sure_profit)
+
+
+def _schedule(events: Events, warmup: int | None) -> tuple[Array, Array]:
+    """Give the events in order of time, and the edges of the groups that follow the warm-up."""
+    count, groups = len(events), events.compiled.groups
+    order, starts = groups.walk() if groups else (np.arange(count), np.arange(count))
+    if events.outcomes and not (groups and groups.dated):
+        artefacts.refuse_sorted_results(events.results[events.results != VOID])
+    warmup = max(min(100, count // 5), 1) if warmup is None else whole_number(warmup, "warmup")
+    if starts[-1] < warmup:
+        raise ModelError(
+            f"no group of events starts after the warmup of {warmup}: there are {count} events"
         )
-        read_only(staked)
-    return Backtest(
-        stakes,
-        log_wealth,
-        edges[1:],
-        len(stale),
-        0.0 - float(np.log1p(events.margins[stale]).sum()),
-    )
-
-
-def _from_one_bankroll(stakes: Array, starts: Array) -> Array:
-    at_risk = stakes.sum(axis=1)
-    wanted, allowed = (
-        np.add.reduceat(at_risk, starts),
-        1 - np.multiply.reduceat(np.maximum(1 - at_risk, 0), starts),
-    )
-    share = np.minimum(np.minimum(allowed, 1 - 1e-12) / np.maximum(wanted, 1e-300), 1.0)
-    return np.asarray(stakes * np.repeat(share, np.diff(starts, append=len(stakes)))[:, None])
+    return order, np.append(starts[starts >= warmup], count)

@@ -1,12 +1,9 @@
-"""Read cells as people type them. What is ambiguous raises ValueError, for the caller to place."""
+"""Turn cells, as people type and store them, into plain values."""
 
-import datetime
 import math
-import numbers
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -14,65 +11,89 @@ import numpy as np
 
 from kelly_cvx.display import listing
 from kelly_cvx.errors import ModelError
+from kelly_cvx.numerics.arrays import Array
 
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
 _WITH_SEPARATORS = re.compile(r"[+-]?\d[\d.]*([,' ][\d.]+)+")
-ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d( |t|$)")
-_BLANK = re.compile(r"[-–—]*|#?n/?a|nan|nat|null|<na>", re.IGNORECASE)
+_BLANK = re.compile(r"[-–—]*|#?n/?a|nan|nat|null|<na>")
+_VULGAR_FRACTION = re.compile(r"(\d*) ?([¼-¾⅐-⅞])")
 
 
-def tidy(cell: Any) -> str:
-    """Give a cell as text with single plain spaces, and none at the ends."""
-    text = unicodedata.normalize("NFKC", str(cell)).replace("−", "-")
-    return " ".join(text.replace("\ufeff", "").replace("\u200b", "").split())
+def distinct(column: Any) -> tuple[Array, list[Any]]:
+    """Give the plain values of a pandas column, and which of them each row holds."""
+    if hasattr(column, "cat"):
+        values = [None] * (1 + len(column.cat.categories))
+        order, found = distinct(column.cat.categories.to_series())
+        values[1:] = [found[i] for i in order]
+        return column.cat.codes.to_numpy().astype(int) + 1, values
+    try:
+        codes, cells = column.factorize(use_na_sentinel=False)
+    except TypeError:  # lists and the like, which cannot be hashed
+        codes, cells = np.arange(len(column)), column
+    if column.dtype.kind == "f":
+        stored = getattr(column.dtype, "numpy_dtype", column.dtype)
+        cells = cells.to_numpy(stored, na_value=np.nan)
+        return codes, list(map(plain, cells.tolist() if stored.itemsize == 8 else cells))
+    return codes, list(map(plain, cells.tolist()))
 
 
-def is_blank(cell: Any) -> bool:
-    """Tell whether a cell is empty, or holds a mark that means so."""
-    return cell is None or bool(_BLANK.fullmatch(tidy(cell)))
+def plain(cell: Any) -> Any:
+    """Give None for a blank, a number for one written as text, and text with single spaces."""
+    if isinstance(cell, np.floating | Decimal):
+        cell = float(str(cell))  # the decimal that was typed, even in single precision
+    if isinstance(cell, float):
+        return None if math.isnan(cell) else cell
+    if not isinstance(cell, str):
+        cell = cell.item() if isinstance(cell, np.integer | np.bool_) else cell
+        return None if str(cell) in ("NaT", "<NA>") else cell
+    text = " ".join(cell.replace("\ufeff", "").replace("\u200b", "").split())
+    folded = key(text)
+    if folded in ("true", "false"):
+        return folded == "true"
+    if _NUMBER.fullmatch(folded):
+        return int(folded) if folded.lstrip("+-").isdigit() else float(folded)
+    return None if _BLANK.fullmatch(folded) else text
 
 
-def number(cell: Any) -> float:
-    """Read a finite number."""
-    if isinstance(cell, numbers.Real | Decimal) and not isinstance(cell, bool):
-        value = float(str(cell) if isinstance(cell, np.floating) else cell)
-    elif _NUMBER.fullmatch(text := tidy(cell)):
-        value = float(text)
-    elif _WITH_SEPARATORS.fullmatch(text):
+def key(value: Any) -> Any:
+    """Give what all spellings of a plain value share."""
+    if not isinstance(value, str):
+        return value
+    # Before the normal form, in which 1½ is 11/2.
+    value = _VULGAR_FRACTION.sub(lambda m: str(int(m[1] or 0) + unicodedata.numeric(m[2])), value)
+    return unicodedata.normalize("NFKC", value).replace("−", "-").casefold()
+
+
+def unambiguous(value: Any) -> Any:
+    """Pass a plain value through, unless it is a number with a doubtful separator."""
+    if isinstance(value, str) and _WITH_SEPARATORS.fullmatch(value):
         raise ValueError(
             "its separator could mark decimals or thousands. Write it with a point alone, or read "
             "the file with decimal=','"
         )
-    else:
-        raise ValueError("it is not a number")
-    if not math.isfinite(value):
-        raise ValueError("it is not a finite number")
     return value
 
 
-def key(cell: Any) -> Any:
-    """Give what all spellings of one label share: ``" h"`` is ``"H"``, and ``"1.0"`` is ``1``."""
-    text = tidy(cell).casefold()
-    if text in ("true", "false"):
-        return float(text == "true")
-    return float(text) if _NUMBER.fullmatch(text) else text
+def number(value: Any) -> float:
+    """Require a plain value to be a finite number."""
+    if type(unambiguous(value)) not in (int, float) or math.isinf(value):
+        raise ValueError("it is not a finite number")
+    return float(value)
 
 
 def by_key(labels: Iterable[Any], argument: str) -> dict[Any, Any]:
     """Index labels by their keys, which must tell them apart."""
     found: dict[Any, Any] = {}
     for label in labels:
-        if key(label) in found:
-            raise ModelError(
-                f"{argument} has both {found[key(label)]!r} and {label!r}, which read alike"
-            )
-        found[key(label)] = label
+        if (own := key(plain(label))) in found:
+            raise ModelError(f"{argument} has both {found[own]!r} and {label!r}, which read alike")
+        found[own] = label
     return found
 
 
 def find_column(columns: Sequence[Any], name: Any, argument: str) -> int:
     """Find a column by its name as written, or else by any spelling of it."""
-    for spelled, wanted in ((columns, name), (map(key, columns), key(name))):
+    for spelled, wanted in ((columns, name), (map(key, map(plain, columns)), key(plain(name)))):
         found = [i for i, column in enumerate(spelled) if column == wanted]
         if len(found) > 1:
             raise ModelError(
@@ -83,76 +104,3 @@ def find_column(columns: Sequence[Any], name: Any, argument: str) -> int:
     raise ModelError(
         f"{argument} names {name!r}, which is no column. The columns are {listing(columns, 12)}"
     )
-
-
-def moment(cell: Any) -> datetime.datetime:
-    """Read a date or a time: an object, or ISO text. One with a time zone is restated in UTC."""
-    try:
-        time = datetime.datetime.fromisoformat(tidy(cell))
-    except ValueError:
-        raise ValueError("among dates it must be one too, written as 2024-01-31") from None
-    return time.astimezone(datetime.UTC).replace(tzinfo=None) if time.tzinfo else time
-
-
-class Text(str):
-    """Text that equals any spelling of itself, so a feature's ``==`` ignores case and spaces."""
-
-    __slots__ = ()
-    __hash__ = str.__hash__
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, str) and self.casefold().split() == other.casefold().split()
-
-    def __ne__(self, other: object) -> bool:
-        return not self == other
-
-
-class Spelling:
-    """How one column's cells are given to features.
-
-    A blank is None, and a number written as text is a number. Other text is :class:`Text`, in its
-    commonest spelling. A column that holds nothing but outcomes' labels gives those labels.
-    """
-
-    def __init__(self, counts: Mapping[Any, int], labels: Mapping[Any, Any]) -> None:
-        typed = [cell for cell in counts if not is_blank(cell)]
-        self.labels = labels if all(key(cell) in labels for cell in typed) else {}
-        self.kinds = {_kind(cell) for cell in typed}
-        votes: Counter[str] = Counter()
-        for cell in typed:
-            if isinstance(cell, str):
-                votes[tidy(cell)] += counts[cell]
-        self.spellings = {key(text): text for text, _ in reversed(votes.most_common())}
-
-    def __call__(self, cell: Any) -> Any:
-        """Clean one cell."""
-        if key(cell) in self.labels:
-            label = self.labels[key(cell)]
-            return Text(label) if isinstance(label, str) else label
-        if is_blank(cell):
-            return None
-        if isinstance(cell, np.floating):
-            return float(str(cell))  # the decimal that was typed, even in single precision
-        if not isinstance(cell, str):
-            return cell
-        if _kind(cell) == "text":
-            return Text(self.spellings.get(key(cell), tidy(cell)))
-        value = key(cell) if isinstance(key(cell), float) else number(cell)
-        return int(value) if value.is_integer() else value
-
-    def like_the_past(self, cell: Any) -> Any:
-        """Clean a new cell, which must be the kind of thing that the column held."""
-        if self.kinds and not is_blank(cell):
-            if "text" in self.kinds and self.labels and key(cell) not in self.labels:
-                raise ValueError(
-                    f"the column held only the labels {listing(list(self.labels.values()))}"
-                )
-            if not self.labels and _kind(cell) not in self.kinds:
-                raise ValueError(f"the column held {' and '.join(sorted(self.kinds))}")
-        return self(cell)
-
-
-def _kind(cell: Any) -> str:
-    if isinstance(key(cell), float) or _WITH_SEPARATORS.fullmatch(tidy(cell)):
-        return "numbers"
-    return "text" if isinstance(cell, str) else "objects, such as dates"

@@ -1,19 +1,38 @@
 """Past events, each with its own prices and its result."""
 
+import copy
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from kelly_cvx.books.odds import FAIR
 from kelly_cvx.display import Printable, Summary, listing
 from kelly_cvx.errors import ModelError
-from kelly_cvx.events import cells, frames
-from kelly_cvx.events.odds import reader
-from kelly_cvx.events.origin import Origin
+from kelly_cvx.events import artefacts, cells
+from kelly_cvx.events.frames import VOID, Layout
+from kelly_cvx.events.groups import Groups
+from kelly_cvx.events.source import Source
 from kelly_cvx.immutable import Immutable
 from kelly_cvx.numerics.arrays import Array, read_only
+
+_LEAST_MARGIN = -0.2  # no real book is typically this generous
+
+
+class Origin(NamedTuple):
+    """Where in the user's frame some events came from."""
+
+    source: Source
+    layout: Layout
+    rows: Array
+    result: int
+    group: int | None
+
+    @property
+    def groups(self) -> Groups | None:
+        """The events' groups, if they have any."""
+        return None if self.group is None else Groups(self.source, self.group, self.rows[:, 0])
 
 
 class Events(Immutable, Printable):
@@ -27,9 +46,9 @@ class Events(Immutable, Printable):
     outcomes : tuple
         The outcomes' labels. Empty when each event has runners of its own.
     odds : numpy.ndarray, shape (events, outcomes)
-        Decimal odds. A smaller field is padded with ``inf``.
+        Decimal odds, less the commission on a lone bet. A smaller field is padded with ``inf``.
     results : numpy.ndarray, shape (events,)
-        The position of each winner.
+        The position of each winner, or -1 for a void event.
     skipped : dict
         For each reason, the number of rows left out.
     skipped_rows : dict
@@ -57,6 +76,7 @@ class Events(Immutable, Printable):
         group: Any = None,
         odds_format: str = "decimal",
         commission: float = 0,
+        void: Any = (),
     ) -> "Events":
         """Read a DataFrame with one row an event, oldest first.
 
@@ -70,8 +90,12 @@ class Events(Immutable, Printable):
             The label of what happened.
         group : column name, optional
             Events that share a value are staked together, before any is settled.
-        odds_format, commission
+        odds_format : str
             As for :func:`decimal_odds`.
+        commission : float, default 0
+            The share of an event's net winnings that an exchange keeps.
+        void : label or list of them, optional
+            Results on which every stake is refunded, such as a tie in a book without a draw.
 
         Examples
         --------
@@ -80,18 +104,13 @@ class Events(Immutable, Printable):
         >>> kc.Events.from_frame(frame, odds={"H": "home", "A": "away"}, result="won").results
         array([0, 1])
         """
-        source = frames.Source(frame)
-        column = cells.find_column(source.columns, result, "result")
-        records = frames.one_row_an_event(source, odds, column, reader(odds_format, commission))
-        return cls._of(
-            source,
-            records,
-            group,
-            outcomes=tuple(odds),
-            result=column,
-            runner=None,
-            format=(odds_format, commission),
-        )
+        layout = Layout(copy.copy(odds), odds_format, commission, _labels(void))
+        events = cls._of(Source(frame), layout, result, group)
+        origin, settled = events.compiled, events.results != VOID
+        implied = 1 / (events.odds * (1 + events.margins[:, None]))
+        rows, won = origin.rows[settled, 0], events.results[settled]
+        artefacts.refuse_repeats(origin.source, rows, origin.result, implied[settled], won)
+        return events
 
     @classmethod
     def from_runners(
@@ -105,12 +124,13 @@ class Events(Immutable, Printable):
         group: Any = None,
         odds_format: str = "decimal",
         commission: float = 0,
+        void: Any = (),
     ) -> "Events":
         """Read a DataFrame with one row a runner. Fields may differ in size.
 
         A non-runner, which has neither a price nor a place or has a code such as ``NR``, is left
-        out. A whole event is left out if
-        a runner ran without a price, or if it has no single winner.
+        out. A whole event is left out if a runner ran without a price, or if it has no single
+        winner.
 
         Parameters
         ----------
@@ -120,11 +140,12 @@ class Events(Immutable, Printable):
         odds : column name
             Each runner's price to win.
         result : column name
-            The finishing place, or true for the winner. A code such as ``PU`` is a loss.
+            The finishing place, or true for the winner. A code such as ``PU`` is a loss, and
+            one that is not known is an error.
         runner : column name, optional
             The label that features read as ``x``. The rows are never told apart by their order,
             which is often the order of finishing.
-        group, odds_format, commission
+        group, odds_format, commission, void
             As for :meth:`from_frame`.
 
         Examples
@@ -135,67 +156,41 @@ class Events(Immutable, Printable):
         >>> len(kc.Events.from_runners(frame, event="race", odds="price", result="place"))
         2
         """
-        source = frames.Source(frame)
-
-        def find(name: Any, argument: str) -> int:
-            return cells.find_column(source.columns, name, argument)
-
-        keys = [find(name, "event") for name in (event if isinstance(event, list) else [event])]
-        column, named = find(result, "result"), None if runner is None else find(runner, "runner")
-        if column in (*keys, named, find(odds, "odds")):
+        source, keys = Source(frame), list(event) if isinstance(event, list) else [event]
+        others = [
+            source.find(name, "a column") for name in (*keys, odds, runner) if name is not None
+        ]
+        if source.find(result, "result") in others:
             raise ModelError(f"result names {result!r}, which event, odds or runner names too")
-        records = frames.one_row_a_runner(
-            source, keys, find(odds, "odds"), column, reader(odds_format, commission)
-        )
-        events = cls._of(
-            source,
-            records,
-            group,
-            outcomes=(),
-            result=column,
-            runner=named,
-            format=(odds_format, commission),
-        )
-        if np.median(events.margins) < -0.2:
+        layout = Layout(odds, odds_format, commission, _labels(void), keys, runner)
+        events = cls._of(source, layout, result, group)
+        if np.median(events.margins) < _LEAST_MARGIN:
             raise ModelError(
                 f"1/odds typically sum to only {1 + np.median(events.margins):.2f}, so runners are "
                 "missing. Every runner of an event needs its row, the losers too"
             )
-        if named is not None:
-            events.compiled.require_distinct_runners(named)
         return events
 
     @classmethod
-    def _of(
-        cls,
-        source: frames.Source,
-        records: frames.Records,
-        group: Any,
-        outcomes: tuple[Any, ...],
-        **origin: Any,
-    ) -> "Events":
-        rows = {
-            reason: source.frame.index[found].tolist()
-            for reason, found in records.skipped.items()
-            if len(found)
-        }
+    def _of(cls, source: Source, layout: Layout, result: Any, group: Any) -> "Events":
+        column = source.find(result, "result")
+        records, index = layout.read(source, column), source.frame.index
+        rows = {why: index[found].tolist() for why, found in records.skipped.items() if len(found)}
         summary = "; ".join(
-            f"{len(found):,} for {reason} (index {listing(found, 3)})"
-            for reason, found in rows.items()
+            f"{len(found):,} for {why} (index {listing(found, 3)})" for why, found in rows.items()
         )
-        if not len(records.winner):
+        if (records.results == VOID).all():
             raise ModelError(
                 f"frame has no usable event{'. Rows left out: ' * bool(rows)}{summary}"
             )
-        events = cls.__new__(cls)
-        group = None if group is None else cells.find_column(source.columns, group, "group")
+        events, group = cls.__new__(cls), None if group is None else source.find(group, "group")
         vars(events).update(
-            outcomes=outcomes,
+            outcomes=layout.outcomes,
             odds=read_only(records.odds),
-            results=read_only(records.winner),
-            skipped={reason: len(found) for reason, found in rows.items()},
+            results=read_only(records.results),
+            skipped={why: len(found) for why, found in rows.items()},
             skipped_rows=rows,
-            compiled=Origin(source, records.rows, group=group, **origin),
+            compiled=Origin(source, layout, records.rows, column, group),
         )
         if rows:
             warnings.warn(f"rows left out: {summary}. See events.skipped", stacklevel=3)
@@ -217,6 +212,11 @@ class Events(Immutable, Printable):
             ("outcomes", outcomes),
             ("median margin", f"{100 * np.median(margins):.2f}%"),
             ("arbitrages", int((margins < -FAIR).sum())),
+            *[("void", int((self.results == VOID).sum()))] * bool(self.compiled.layout.void),
             *(("left out", f"{count:,} for {reason}") for reason, count in self.skipped.items()),
         ]
         return Summary("Events", facts)
+
+
+def _labels(void: Any) -> dict[Any, Any]:
+    return cells.by_key(void if isinstance(void, list | tuple | set) else [void], "void")

@@ -1,173 +1,204 @@
-"""Features of events: functions of ``x``, ``odds``, ``implied`` and any column."""
+"""What is known of events before their results: prices, features, and the user's model."""
 
-import itertools
+from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations, compress
 from typing import Any
 
 import numpy as np
 
+from kelly_cvx.books.odds import FAIR
+from kelly_cvx.display import listing
 from kelly_cvx.errors import ModelError
 from kelly_cvx.events import cells
 from kelly_cvx.events.events import Events
+from kelly_cvx.events.source import Source
 from kelly_cvx.inputs.functions import call_on, parameters
 from kelly_cvx.inputs.labelled import floats
 from kelly_cvx.inputs.scalars import instance_of
 from kelly_cvx.numerics.arrays import Array, check_entries
 
 _PRICES = ("odds", "implied")
+_TYPED = 0.005001  # the rounding of a probability that is typed to two places
+_LEAST_MODEL_SUM = 0.5  # where the rest may belong to non-runners, or to a refund
 
 
 @dataclass(frozen=True, eq=False)
 class Offers:
-    """Events before their results, in arrays of shape (events, places)."""
+    """Events, in arrays of shape (events, places). ``values`` has a last axis of features."""
 
     odds: Array
-    columns: Mapping[str, tuple[Array, Array]]
-    """For each parameter, every cell's position among the distinct values, and those values."""
+    values: Array
+    model: Array
 
     def __getitem__(self, events: Array | slice) -> "Offers":
-        columns = {name: (codes[events], values) for name, (codes, values) in self.columns.items()}
-        return Offers(self.odds[events], columns)
+        return Offers(self.odds[events], self.values[events], self.model[events])
 
-    @property
+    @cached_property
     def overround(self) -> Array:
         """Each event's sum of 1/odds, as a column."""
         return np.asarray((1 / self.odds).sum(axis=1, keepdims=True))
 
-    @property
+    @cached_property
     def implied(self) -> Array:
         """The probabilities that the odds imply, with the margin removed in proportion."""
         return np.asarray(1 / (self.odds * self.overround))
 
-    def at_overround(self, overround: Array | float) -> "Offers":
-        """Scale each event's odds to another margin."""
-        return replace(self, odds=np.maximum(self.odds * (self.overround / overround), 1.0))
+    @property
+    def arbitrages(self) -> Array:
+        """Mark the events whose prices promise a sure profit."""
+        return np.asarray(self.overround[:, 0] < 1 - FAIR)
 
 
-class EventFeatures:
-    """Named features, checked against the events that they are first read from."""
+class Features:
+    """Named features and a model, checked against the past events that they are first read from."""
 
-    def __init__(self, events: Events, features: Mapping[Any, Callable[..., Any]]) -> None:
+    def __init__(self, events: Events, features: Any, model: Any) -> None:
         instance_of(events, "events", Events)
-        if (
-            not isinstance(features, Mapping)
-            or not features
-            or not all(map(callable, features.values()))
-        ):
+        features, self.layout = {} if features is None else features, events.compiled.layout
+        if not (isinstance(features, Mapping) and all(map(callable, features.values()))):
             raise ModelError(
                 'features must map names to functions, as in {"draw": lambda x: x == "D"}'
             )
+        if not features and model is None:
+            raise ModelError("give features, or model= with the columns of your own probabilities")
         check_entries(10 * events.odds.size * len(features), "the work on these features")
-        self.functions = {str(name): function for name, function in features.items()}
-        self.outcomes, self.format, self.known = (
-            events.outcomes,
-            events.compiled.format,
-            events.compiled.source.columns,
-        )
-        self.reads = {
+        self._functions = {str(name): function for name, function in features.items()}
+        self._reads = {
             name: parameters(f, f"feature {name!r}", ("x", *_PRICES))
-            for name, f in self.functions.items()
+            for name, f in self._functions.items()
         }
-        self.spellings: dict[str, cells.Spelling] = {}
-        columns: dict[str, tuple[Array, Array]] = {}
-        for name, reads in self.reads.items():
+        self.model_columns = self._model_columns(model)
+        self.spellings: dict[Any, _Spelling] = {}
+        """For each column that a feature reads, by its name."""
+        source, rows = events.compiled.source, events.compiled.rows
+        self.columns = list(source.frame.columns)
+
+        def known_before(name: Any, argument: str) -> int:
+            if (column := source.find(name, argument)) == events.compiled.result:
+                raise ModelError(
+                    f"{argument} reads {name!r}, the result, which is not known before the bet"
+                )
+            return column
+
+        for name in self.model_columns.values():
+            known_before(name, "model")
+        for feature, reads in self._reads.items():
+            argument = f"feature {feature!r}"
             if events.outcomes and not {"x", *_PRICES} & set(reads):
                 raise ModelError(
-                    f"feature {name!r} reads none of x, odds and implied, so it cannot tell "
-                    "outcomes apart"
+                    f"{argument} reads none of x, odds and implied, so it cannot tell outcomes "
+                    "apart"
                 )
-            for parameter in set(reads) - {*_PRICES, *columns}:
-                columns[parameter] = self._column(events, parameter, f"feature {name!r}")
-        self.offers = Offers(events.odds, columns)
-        self.values = self.evaluate(self.offers)
+            if "x" in reads and not events.outcomes and self.layout.runner is None:
+                raise ModelError(f"{argument} reads x, so Events.from_runners needs runner=")
+            for name in set(map(self._column_of, reads)) - {None, *self.spellings}:
+                found = source.read(
+                    known_before(name, argument), cells.unambiguous, rows[rows >= 0]
+                )
+                self.spellings[name] = _Spelling(*found, events.outcomes)
+        self.blanks: dict[Any, int] = {}
+        """The number of past events in which each column that is read has a blank."""
+        self.past = self.read(source, rows, events.odds, self.blanks)
         self._refuse_twins()
 
-    def blanks(self) -> dict[str, int]:
-        """Count the events in which each column that a feature reads has a blank."""
-        offered, counts = np.isfinite(self.offers.odds), {}
-        for name, (codes, values) in self.offers.columns.items():
-            blank = np.array([value is None for value in values])
-            counts[name] = int((blank[codes] & offered).any(axis=1).sum())
-        return {name: count for name, count in counts.items() if count}
+    @property
+    def names(self) -> list[str]:
+        """The features' names."""
+        return list(self._functions)
 
-    def _column(self, events: Events, parameter: str, argument: str) -> tuple[Array, Array]:
-        if parameter == "x" and events.outcomes:
-            codes = np.broadcast_to(np.arange(len(events.outcomes)), events.odds.shape)
-            labels = cells.by_key(events.outcomes, "odds")
-            self.spellings["x"] = spelling = cells.Spelling(
-                dict.fromkeys(events.outcomes, 1), labels
-            )
-            return codes, np.fromiter(map(spelling, events.outcomes), dtype=object)
-        column = (
-            events.compiled.runner
-            if parameter == "x"
-            else cells.find_column(self.known, parameter, argument)
+    def _column_of(self, parameter: str) -> Any:
+        return (
+            self.layout.runner if parameter == "x" else None if parameter in _PRICES else parameter
         )
-        if column is None:
-            raise ModelError(f"{argument} reads x, so Events.from_runners needs runner=")
-        if column == events.compiled.result:
+
+    def _model_columns(self, model: Any) -> dict[int, Any]:
+        """Give the column of each outcome's probability, or at 0 that of each runner's."""
+        outcomes = self.layout.outcomes
+        if model is None or not (outcomes or isinstance(model, Mapping)):
+            return {} if model is None else {0: model}
+        places = {key: i for i, key in enumerate(cells.by_key(outcomes, "odds"))}
+        keys = cells.by_key(model, "model") if isinstance(model, Mapping) else {}
+        if not keys or len(keys) < len(places) - 1 or keys.keys() - places.keys():
             raise ModelError(
-                f"{argument} reads {parameter!r}, the result, which is not known before the bet"
+                f"model is {model!r:.80}: map each outcome ({listing(outcomes)}) to the column of "
+                "its probability or, with one row a runner, name one column"
             )
-        self.spellings[parameter] = spelling = events.compiled.spelling(column, events.outcomes)
-        ran, codes = events.compiled.rows >= 0, np.zeros(events.compiled.rows.shape, dtype=int)
-        codes[ran], values = events.compiled.source.read(
-            column, spelling, events.compiled.rows[ran]
-        )
-        return codes, values
+        return {places[key]: model[label] for key, label in keys.items()}
 
-    def evaluate(self, offers: Offers, known: Array | None = None) -> Array:
-        """Give the values as (events, places, features).
+    def read(self, source: Source, rows: Array, odds: Array, blanks: dict[Any, int]) -> Offers:
+        """Evaluate everything on some events of a frame, and count its blanks."""
+        offered, implied = rows >= 0, 1 / (odds * (1 / odds).sum(axis=1, keepdims=True))
+        labels = np.fromiter(self.layout.outcomes, dtype=object)
+        # Prices are rounded, so that no threshold depends on their last digit.
+        arguments = {
+            name: np.unique(prices[offered].round(12), return_inverse=True)[::-1]
+            for name, prices in zip(_PRICES, (odds, implied))
+            if any(name in reads for reads in self._reads.values())
+        } | {"x": (np.nonzero(offered)[1], labels)}
+        for name, spelling in self.spellings.items():
+            codes, values = source.read(source.find(name, "a feature"), spelling, rows[offered])
+            is_blank = np.array([value is None for value in values], dtype=bool)[codes]
+            blanks[name] = len(np.unique(np.nonzero(offered)[0][is_blank]))
+            arguments[name] = codes, values
+        arguments["x"] = arguments.get(self.layout.runner, arguments["x"])
+        values = np.zeros((*odds.shape, len(self._reads)))
+        for k, (name, reads) in enumerate(self._reads.items()):
+            values[offered, k] = self._values(name, [arguments[p] for p in reads], offered.sum())
 
-        ``known`` holds them at another margin, so only those that read ``odds`` are evaluated.
-        """
-        values = np.zeros((*offers.odds.shape, len(self.reads))) if known is None else known.copy()
-        offered = np.isfinite(offers.odds)
-        for k, (name, reads) in enumerate(self.reads.items()):
-            if known is None or "odds" in reads:
-                values[offered, k] = self._one(name, offers, offered)
-        return values
+        model = self._model(source, rows) if self.model_columns else implied
+        unknown = np.isnan(model).any(axis=1, keepdims=True)
+        blanks["The model"] = int(unknown.sum())
+        return Offers(odds, values, np.where(unknown, implied, model))
 
-    def _one(self, name: str, offers: Offers, offered: Array) -> Array:
-        reads, argument = self.reads[name], f"feature {name!r}"
-        arguments, combination = [], np.zeros(offered.sum(), dtype=int)
-        for parameter in reads:
-            if parameter in _PRICES:
-                # Rounded, so that no threshold depends on the last digit of a rescaling.
-                values, codes = np.unique(
-                    getattr(offers, parameter)[offered].round(12), return_inverse=True
-                )
-            else:
-                codes, values = offers.columns[parameter][0][offered], offers.columns[parameter][1]
-            arguments.append((codes, values))
+    def _values(self, name: str, arguments: list[tuple[Array, Array]], count: int) -> Array:
+        """Call a feature once for each distinct combination of its arguments."""
+        reads, argument, combination = self._reads[name], f"feature {name!r}", np.zeros(count, int)
+        for codes, values in arguments:
             _, first, combination = np.unique(combination * len(values) + codes, True, True)
-        points = list(zip(*(values[codes[first]].tolist() for codes, values in arguments))) or [()]
+        points = list(zip(*(values[codes[first]].tolist() for codes, values in arguments)))
+        points = points if arguments else [()]
         # A blank says nothing, and is never passed on: NaN would count as true.
-        filled = np.array([all(value is not None for value in point) for point in points])
-        points = list(itertools.compress(points, filled))
-        results = floats(
-            call_on(self.functions[name], argument, reads, points), f"what {argument} returns"
-        )
+        filled = np.array([all(value is not None for value in p) for p in points], dtype=bool)
+        points = list(compress(points, filled))
+        returned = call_on(self._functions[name], argument, reads, points)
+        results = floats(returned, f"what {argument} returns")
         if results.ndim != 1:
             raise ModelError(f"{argument} must return one number: make each component a feature")
-        if not np.isfinite(results).all():
-            i = int(np.argmin(np.isfinite(results)))
-            raise ModelError(
-                f"{argument} is {results[i]} at {dict(zip(reads, points[i]))}: it must be finite"
-            )
+        for i in np.flatnonzero(~np.isfinite(results))[:1]:
+            where = dict(zip(reads, points[i]))
+            raise ModelError(f"{argument} is {results[i]} at {where}: it must be finite")
         values = np.zeros(len(filled))
         values[filled] = results
         return np.asarray(values[combination])
 
+    def _model(self, source: Source, rows: Array) -> Array:
+        """Read the user's probabilities, with NaN in an event that has a blank."""
+        model, by_runner = np.zeros(rows.shape), not self.layout.outcomes
+        for place, name in self.model_columns.items():
+            own, column = rows >= 0, source.find(name, "model")
+            own &= by_runner | (np.arange(rows.shape[1]) == place)
+            model[own] = source.each(column, _probability, rows[own])
+        if not by_runner:  # an outcome without a column has the rest
+            rest = [place not in self.model_columns for place in range(rows.shape[1])]
+            model[:, rest] = np.maximum(1 - model.sum(axis=1, keepdims=True), 0)
+        sums, rounding = model.sum(axis=1), _TYPED * (rows >= 0).sum(axis=1)
+        least = _LEAST_MODEL_SUM if by_runner or self.layout.void else 1 - rounding
+        for event in np.flatnonzero((sums < least) | (sums > 1 + rounding))[:1]:
+            cause = f"the model sums to {sums[event]:.4g} in that event, not to one. To take the "
+            raise source.error(
+                rows[event, 0], column, cause + "margin off prices, see implied_probabilities"
+            )
+        return np.asarray(model / sums[:, None])
+
     def _refuse_twins(self) -> None:
-        for (i, a), (j, b) in itertools.combinations(enumerate(self.functions), 2):
+        for (i, a), (j, b) in combinations(enumerate(self._functions), 2):
             # Two rare features may both never occur, and then only their code can tell.
-            same = np.array_equal(self.values[..., i], self.values[..., j])
-            if same and (
-                self.values[..., i].any()
-                or _recipe(self.functions[a]) == _recipe(self.functions[b])
-            ):
+            first, second = self.past.values[..., i], self.past.values[..., j]
+            one_recipe = _recipe(self._functions[a]) == _recipe(self._functions[b])
+            if np.array_equal(first, second) and (first.any() or one_recipe):
                 raise ModelError(
                     f"features {a!r} and {b!r} have the same values. Lambdas made in a loop all "
                     "see its last value: bind it with a default, as in lambda x, label=label: x "
@@ -175,9 +206,49 @@ class EventFeatures:
                 )
 
 
-def _recipe(function: Any) -> tuple[int, ...]:
-    parts = (
-        getattr(function, "__code__", function),
-        *(getattr(function, "__closure__", None) or ()),
-    )
-    return (*map(id, parts), *map(id, getattr(function, "__defaults__", None) or ()))
+class _Spelling:
+    """Gives text in its commonest spelling, or as an outcome's label if it is never other text."""
+
+    def __init__(self, codes: Array, values: Array, outcomes: tuple[Any, ...]) -> None:
+        votes: Counter[str] = Counter()
+        for value, count in zip(values, np.bincount(codes).tolist()):
+            if isinstance(value, str):
+                votes[value] += count
+        self._spellings = {cells.key(text): text for text, _ in reversed(votes.most_common())}
+        self._kinds = {_kind(value) for value in values if value is not None}
+        labels = cells.by_key(outcomes, "odds")
+        self._are_labels = bool(votes) and all(v is None or cells.key(v) in labels for v in values)
+        if self._are_labels:
+            self._spellings = labels
+
+    def __call__(self, value: Any) -> Any:
+        if value is None:
+            return None
+        if self._are_labels and cells.key(value) not in self._spellings:
+            raise ValueError(
+                f"the column held only the labels {listing([*self._spellings.values()])}"
+            )
+        if not self._are_labels and self._kinds and _kind(value) not in self._kinds:
+            raise ValueError(f"the column held {' and '.join(sorted(self._kinds))}")
+        respelled = self._are_labels or isinstance(cells.unambiguous(value), str)
+        return self._spellings.get(cells.key(value), value) if respelled else value
+
+
+def _kind(value: Any) -> str:
+    if isinstance(value, int | float):
+        return "numbers"
+    return "text" if isinstance(value, str) else "objects, such as dates"
+
+
+def _probability(value: Any) -> float:
+    if value is not None and not 0 <= cells.number(value) <= 1:
+        raise ValueError("a model's probability lies between 0 and 1")
+    return np.nan if value is None else float(value)
+
+
+def _recipe(function: Callable[..., Any]) -> list[int]:
+    bound = (getattr(function, name, None) or () for name in ("__closure__", "__defaults__"))
+    return [
+        id(getattr(function, "__code__", function)),
+        *(id(part) for own in bound for part in own),
+    ]

@@ -9,10 +9,14 @@ import numpy as np
 from kelly_cvx.errors import ModelError
 from kelly_cvx.events import cells
 from kelly_cvx.inputs.labelled import Labelled, as_pandas, refuse_nested_labels
-from kelly_cvx.inputs.scalars import choice, fraction, require
+from kelly_cvx.inputs.scalars import choice, fraction, require, whole_number
 from kelly_cvx.numerics.arrays import Array
 
 _EVENS = ("evens", "even", "evs", "ev")
+_FAVOURITE = re.compile(r" ?([jc]?f(av)?|[jc])$")  # or joint favourite, or co-favourite
+# 1/odds that are this far from the number of winners belong to another number, unless the field is
+# so large that a margin of this much a runner explains them.
+_ALL_BUT_ONE, _MARGIN_A_RUNNER = 0.9, 0.025
 
 
 def _decimal(cell: Any) -> float:
@@ -23,12 +27,13 @@ def _decimal(cell: Any) -> float:
 
 
 def _fractional(cell: Any) -> float:
-    if cells.key(cell) in _EVENS:
+    text = _FAVOURITE.sub("", cells.key(cell)) if isinstance(cell, str) else cell
+    if text in _EVENS:
         return 2.0
-    parts = re.split(r"(?<=\d) ?(?:[/⁄:-]|to) ?", cells.tidy(cell).casefold())
+    parts = re.split(r"(?<=\d) ?(?:[/⁄:-]|to) ?", text) if isinstance(text, str) else [text]
     if len(parts) > 2:
         raise ValueError("fractional odds are written like 5/2")
-    won, staked = map(cells.number, [*parts, 1][:2])
+    won, staked = (cells.number(cells.plain(part)) for part in [*parts, 1][:2])
     if won <= 0 or staked <= 0:
         raise ValueError("both parts of fractional odds are positive")
     return 1 + won / staked
@@ -52,7 +57,7 @@ _FORMATS = {"decimal": _decimal, "fractional": _fractional, "american": _america
 
 
 def reader(odds_format: str, commission: float) -> Callable[[Any], float]:
-    """Give the function that turns one cell into decimal odds, or raises ValueError."""
+    """Give the function that turns a plain value into decimal odds, or raises ValueError."""
     choice(odds_format, "odds_format", _FORMATS)
     kept = 1 - fraction(commission, "commission", zero=True)
     convert = _FORMATS[odds_format]
@@ -101,11 +106,16 @@ def converted(
     if getattr(getattr(values, "dtype", None), "kind", "") in ("m", "M"):
         raise ModelError(f"{argument} holds dates: a spreadsheet may have taken 5/2 for one")
     given = np.array(values, dtype=object)
+    if (
+        getattr(values, "dtype", None) == np.float32
+    ):  # kept so, to tell the decimals that were typed
+        given = np.asarray(values)
     refuse_nested_labels(values, given.ndim, argument)
     odds = np.empty(given.shape)
     for index, cell in np.ndenumerate(given):
         try:
-            odds[index] = np.nan if gaps and cells.is_blank(cell) else convert(cell)
+            value = cells.plain(cell)
+            odds[index] = np.nan if gaps and value is None else convert(value)
         except ValueError as error:
             raise ModelError(
                 f"{argument}{list(index) if index else ''} is {cell!r}: {error}"
@@ -113,7 +123,7 @@ def converted(
     return odds
 
 
-def implied_probabilities(odds: Any, method: str = "proportional") -> Any:
+def implied_probabilities(odds: Any, method: str = "proportional", *, winners: int = 1) -> Any:
     """Remove a book's margin.
 
     Parameters
@@ -124,6 +134,8 @@ def implied_probabilities(odds: Any, method: str = "proportional") -> Any:
     method : {"proportional", "power", "shin"}
         Divide 1/odds by their sum; raise them to the power at which they sum to one; or use
         Shin's model of a book that guards against insiders. The last two take more from long shots.
+    winners : int, default 1
+        How many of the outcomes win, as in a book on who qualifies. The probabilities sum to this.
 
     Examples
     --------
@@ -133,11 +145,15 @@ def implied_probabilities(odds: Any, method: str = "proportional") -> Any:
     choice(method, "method", ("proportional", "power", "shin"))
     odds = as_pandas(odds, "odds")
     if isinstance(odds, Mapping):
-        return dict(zip(odds, implied_probabilities(list(odds.values()), method).tolist()))
+        return dict(
+            zip(odds, implied_probabilities(list(odds.values()), method, winners=winners).tolist())
+        )
     if hasattr(odds, "columns") and (gaps := odds.isna().any(axis=1).to_numpy()).any():
         unknown = gaps[:, None] | odds.isna()
-        fair = odds.astype(float).mask(unknown, odds.shape[1])  # a stand-in, blanked out again
-        return implied_probabilities(fair, method).mask(unknown)
+        fair = odds.astype(float).mask(
+            unknown, odds.shape[1] / winners
+        )  # a stand-in, blanked out again
+        return implied_probabilities(fair, method, winners=winners).mask(unknown)
     decimal = Labelled.read(odds, "odds").array
     if not decimal.ndim or decimal.shape[-1] < 2:
         raise ModelError(f"odds has shape {decimal.shape}: give the price of every outcome")
@@ -145,17 +161,32 @@ def implied_probabilities(odds: Any, method: str = "proportional") -> Any:
     q = 1 / decimal
     total = q.sum(axis=-1, keepdims=True)
     require(total[..., 0] > 0, total[..., 0], "the sum of 1/odds", "something must happen")
+    whole_number(winners, "winners", 1, decimal.shape[-1] - 1)
+    _require_winners(total[..., 0], decimal.shape[-1], winners)
+    if method == "shin" and winners > 1:
+        raise ModelError("Shin's model has one winner: use method='power' or 'proportional'")
     if method != "proportional":
         require(decimal > 1, decimal, "odds", f"method={method!r} needs odds above 1")
     if method == "power":
-        q = _normalised(lambda u: q ** (u / (1 - u)), total)
+        q = _normalised(lambda u: q ** (u / (1 - u)) / winners, total)
     if method == "shin":
         rule = "Shin's model has no solution for an arbitrage"
         require(total[..., 0] >= 1 - 1e-12, total[..., 0], "the sum of 1/odds", rule)
         squares = q**2 / total
         q = _normalised(lambda z: 2 * squares / (z + np.sqrt(z**2 + 4 * (1 - z) * squares)), total)
-    probabilities = q / q.sum(axis=-1, keepdims=True)
+    probabilities = winners * q / q.sum(axis=-1, keepdims=True)
+    require(probabilities <= 1 + 1e-12, probabilities, "the probability", "use method='power'")
     return type(odds)(probabilities, *odds.axes) if hasattr(odds, "iloc") else probabilities
+
+
+def _require_winners(total: Array, outcomes: int, winners: int) -> None:
+    """Refuse a book whose 1/odds plainly sum to another number of winners."""
+    most = winners * (1 + _MARGIN_A_RUNNER * outcomes)
+    rule = f"that is no book with {winners} winner(s), so give winners="
+    fits = (total < max(most, winners + _ALL_BUT_ONE)) & (
+        (total > winners - _ALL_BUT_ONE) | (winners == 1)
+    )
+    require(fits, total, "the sum of 1/odds", rule)
 
 
 def _normalised(family: Callable[[Array], Array], like: Array) -> Array:

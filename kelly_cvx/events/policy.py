@@ -3,14 +3,21 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from kelly_cvx.books.odds import FAIR
+import numpy as np
+
+from kelly_cvx.books.limits import Limits
 from kelly_cvx.display import Printable, Summary, listing
 from kelly_cvx.events import upcoming
+from kelly_cvx.events.candidate import spans_of
 from kelly_cvx.events.events import Events
-from kelly_cvx.events.features import EventFeatures
-from kelly_cvx.events.rules import Robust
+from kelly_cvx.events.features import Features
+from kelly_cvx.events.frames import VOID
+from kelly_cvx.events.rule import Record, Rule
+from kelly_cvx.events.source import Source
+from kelly_cvx.events.staking import net_returns, together
 from kelly_cvx.immutable import Immutable
-from kelly_cvx.inputs.scalars import fraction
+from kelly_cvx.inputs.labels import Labels
+from kelly_cvx.numerics.arrays import TINY
 from kelly_cvx.results.bet import Bet
 from kelly_cvx.results.solution import Solution
 
@@ -20,45 +27,61 @@ class Policy(Immutable, Printable):
 
     Attributes
     ----------
+    edge : float
+        What the record proves: the least expected return an event of the candidate, which staked
+        each past event from earlier ones only. The policy bets only if this is positive.
     growth : float
-        The least expected log growth an event, in nats, of the rule that :meth:`bet` applies. It
-        holds if the intervals do, and if future events and prices resemble the fitted ones.
+        The least expected log growth an event, in nats, of following the candidate as the policy
+        does, through the past events one at a time.
     confidence : float
-        The probability that the intervals all hold.
-    observed, implied, intervals, multipliers : dict
-        For each feature: its mean at the results, its mean under the odds, the interval for its
-        expected mean, and d growth / d bound.
-    solution : Solution
-        The certified answer of the one-round problem whose signals are the past events.
+        The probability that both hold, however often the policy is fitted again.
+    shrinkage : float
+        The policy's stakes as a share of plain Kelly's, summed over the past events.
+    trust : float
+        The model's share of the candidate's law. The book's own probabilities have the rest.
+    observed, implied, weights : dict
+        For each feature: its mean at the results, its mean under the odds, and what one unit of it
+        adds to the candidate's log probability.
+    solution : Solution or None
+        The certified answer of the one-round problem whose signals are the events that the
+        candidate backed. A policy that never bets has none.
     """
 
+    edge: float
     growth: float
     confidence: float
+    shrinkage: float
+    trust: float
     observed: dict[str, float]
     implied: dict[str, float]
-    intervals: dict[str, tuple[float, float]]
-    multipliers: dict[str, float]
-    solution: Solution
-    _rule: Robust
+    weights: dict[str, float]
+    solution: Solution | None
+    _rule: Rule
+    _features: Features
 
-    def __init__(self, rule: Robust, confidence: float) -> None:
-        def named(numbers: Any) -> dict[str, Any]:
-            return dict(zip(rule.features.functions, numbers))
+    def __init__(self, record: Record) -> None:
+        def named(numbers: Any) -> dict[str, float]:
+            return dict(zip(record.features.names, numbers.tolist()))
 
-        observed, implied, lower, upper, _ = (array.tolist() for array in rule.evidence)
+        rule, past, events = record.rule(), record.offers, len(record.results)
+        settled = np.flatnonzero(record.results != VOID)
+        by_odds = np.tensordot(past.implied[settled], past.values[settled], 2)
         self._set(
-            growth=max(rule.guarantee, 0.0),
-            confidence=confidence,
-            observed=named(observed),
-            implied=named(implied),
-            intervals=named(zip(lower, upper)),
-            multipliers=named(rule.theta.tolist()),
-            solution=rule.solution,
             _rule=rule,
+            _features=record.features,
+            edge=rule.proved / events,
+            growth=rule.guarantee / events,
+            confidence=record.confidence,
+            shrinkage=float(rule.stakes(past).sum() / max(rule.plain_stakes(past).sum(), TINY)),
+            trust=rule.candidate.trust,
+            observed=named(past.values[settled, record.results[settled]].mean(axis=0)),
+            implied=named(by_odds / len(settled)),
+            weights=named(rule.candidate.weights),
+            solution=rule.solution,
         )
 
     def bet(self, odds: Any, /, **columns: Any) -> Bet:
-        """Stake one new event. Lowering all its odds by one factor never raises a stake.
+        """Stake one new event by itself. For several at once, use :meth:`stakes`.
 
         Parameters
         ----------
@@ -66,124 +89,151 @@ class Policy(Immutable, Printable):
             A price for every outcome, in the format that the events were given in. Their
             commission applies too.
         **columns
-            What the features read. For runners, one value a runner (by position, or by label
-            as the odds are), or one for all. A feature counts for no more than it ever did in the
-            fitted events.
+            What the features and the model read. For runners, one value a runner (by position, or
+            by label as the odds are), or one for all.
         """
-        offers, labels = upcoming.read(self._rule.features, odds, columns)
-        stakes = self._rule.stakes(offers, self._rule.features.evaluate(offers))[0]
-        cash = max(1 - float(stakes.sum()), 0.0)
-        return Bet(stakes, cash, cash + stakes * offers.odds[0], labels)
+        offers, labels = upcoming.read(self._features, odds, columns)
+        stakes = self._rule.stakes(offers)
+        gains = net_returns(stakes, offers.odds, self._features.layout.commission)
+        return Bet(stakes[0], 1 - float(stakes.sum()), 1 + gains[0], labels)
+
+    def stakes(self, frame: Any, *, max_stake: Any = None, leverage: float = 1.0) -> Any:
+        """Stake upcoming events at once, from one bankroll, by :func:`slate`.
+
+        Each event gets the law under which :meth:`bet` is Kelly's, and they are taken to be
+        independent. The guarantee is proved for events that are staked one at a time.
+
+        Parameters
+        ----------
+        frame : pandas.DataFrame
+            Laid out as the past events were. It needs no result, and no group is read.
+        max_stake : number or mapping, optional
+            A cap on each stake, or one for each outcome.
+        leverage : float, default 1
+            The most that all the stakes sum to.
+
+        Returns
+        -------
+        pandas.DataFrame or pandas.Series
+            Fractions of the bankroll, with the frame's index: a column for each outcome, or one
+            stake for each runner. A row without a price has none.
+        """
+        import pandas as pd
+
+        source, layout = Source(frame), self._features.layout
+        limits, found = read_limits(layout.outcomes, max_stake, leverage), layout.read(source, None)
+        stakes = np.zeros((len(source.frame), len(layout.outcomes) or 1))
+        if len(found.rows):
+            offers, offered = (
+                self._features.read(source, found.rows, found.odds, {}),
+                found.rows >= 0,
+            )
+            staked = together(self._rule.stakes(offers), offers, np.zeros(1), limits)
+            stakes[found.rows[offered], np.nonzero(offered)[1] % stakes.shape[1]] = staked[offered]
+        if not layout.outcomes:
+            return pd.Series(stakes[:, 0], source.frame.index, name="stake")
+        return pd.DataFrame(
+            stakes, source.frame.index, pd.Index(layout.outcomes, tupleize_cols=False)
+        )
 
     @property
     def reason(self) -> str:
         """Why the policy bets, or never does."""
-        rule, level = self._rule, f"{100 * self.confidence:g}%"
+        level = f"at {100 * self.confidence:g}% confidence"
         if self.growth > 0:
-            used = listing([name for name, multiplier in self.multipliers.items() if multiplier])
             return (
-                f"It bets on the evidence of {used}, which outweighs the margin at {level} "
-                "confidence."
+                f"The record proves an edge {level}, and the policy stakes {self.shrinkage:.0%} of "
+                "what plain Kelly would."
             )
-        if rule.theta.any():
-            return (
-                "No bet: there is an edge at a typical margin, but over the margins really offered "
-                f"the rule could lose {-rule.guarantee:.2g} nats an event."
-            )
-        outside = [
-            n for n, (low, high) in self.intervals.items() if not low <= self.implied[n] <= high
-        ]
-        if outside:
-            return (
-                f"No bet: the odds misprice {listing(outside)}, but at {level} confidence not by "
-                f"more than the margin of {100 * (rule.overround - 1):.1f}%."
-            )
-        return (
-            f"No bet: what the odds imply lies inside every {level} interval, so no edge is proven."
-        )
+        if self._rule.earned > 0:
+            return f"No bet: the candidate has made money, but {level} that could be luck."
+        return "No bet: on events that it had not seen, the candidate has made no money."
 
     def why(self, odds: Any, /, **columns: Any) -> str:
         """Say why an event gets a stake, or none. The arguments are those of :meth:`bet`."""
-        offers, _ = upcoming.read(self._rule.features, odds, columns)
-        if self.bet(odds, **columns).cash < 1 or self.growth <= 0:
-            stale = " These prices are an apparent arbitrage, which is usually a mistake in them."
-            return self.reason + stale * bool(offers.overround.item() < 1 - FAIR)
-        law = self._rule.law(offers, self._rule.features.evaluate(offers))
-        if (law * offers.at_overround(self._rule.overround).odds).max() > 1 + 1e-9:
+        offers, _ = upcoming.read(self._features, odds, columns)
+        if self.growth <= 0 or self._rule.stakes(offers).any():
+            return self.reason
+        if offers.arbitrages[0] and not self._rule.takes_arbitrages:
             return (
-                "No bet: the edge here does not cover this book's margin of "
-                f"{100 * (offers.overround.item() - 1):.1f}%; the rule was fitted at "
-                f"{100 * (self._rule.overround - 1):.1f}%."
+                "No bet: these prices are an apparent arbitrage, which is usually a mistake in "
+                "them. Fit with arbitrages='stake' to take such events."
             )
-        return "No bet: in this event the features with a proven edge favour no outcome by enough."
+        if np.allclose(self._rule.candidate.law(offers), offers.implied):
+            return "No bet: in this event the features and the model favour no outcome."
+        margin = 100 * (offers.overround.item() - 1)
+        return f"No bet: the edge here does not cover this book's margin of {margin:.1f}%."
 
     def _summary(self) -> Summary:
-        rows = (
-            (
-                name,
-                f"{self.observed[name]:.4g}",
-                f"{self.implied[name]:.4g}",
-                f"[{low:.4g}, {high:.4g}]",
-                f"{self.multipliers[name]:.4g}",
-            )
-            for name, (low, high) in self.intervals.items()
+        features, events = self._features, len(self._features.past.odds)
+        returned = (
+            f"{self._rule.earned / events:.3g} an event, and at least {self.edge:.3g} expected"
         )
-        events = len(self.solution.problem.market.signals)
-        facts = [("events", f"{events:,}"), ("guarantee", f"{self.growth:.3g} nats an event")]
+        facts = [("events", f"{events:,}"), ("candidate's return", returned)]
+        facts += [("trust in the model", f"{self.trust:.0%}")] * bool(features.model_columns)
+        facts.append(("guarantee", f"{self.growth:.3g} nats an event"))
+        columns = (self.observed, self.implied, self.weights)
+        rows = ((name, *(f"{own[name]:.4g}" for own in columns)) for name in features.names)
         notes = [self.reason]
         if flat := [
-            name for name, span in zip(self.intervals, self._rule.evidence.span) if not span
+            n for n, span in zip(features.names, spans_of(features.past).T) if not span.any()
         ]:
             notes.append(
                 f"{listing(flat)} never differed between an event's outcomes: check the feature."
             )
         notes += [
-            f"{name} is blank in {count:,} events, where the features that read it count as 0."
-            for name, count in self._rule.features.blanks().items()
+            f"{name} is blank in {count:,} events, where it counts for nothing."
+            for name, count in features.blanks.items()
+            if count
         ]
         if self.growth > 0:
             notes.append(
-                "The guarantee is an expectation, so any run of events can lose. It needs the "
-                "intervals to hold, and future events and prices to resemble these."
+                "The guarantee is an expectation, so any run of events can lose. It needs future "
+                "events and prices to resemble these."
             )
-        return Summary(
-            "Policy",
-            facts,
-            ("feature", "observed", "implied", "interval", "multiplier"),
-            rows,
-            notes,
-        )
+        return Summary("Policy", facts, ("feature", "observed", "implied", "weight"), rows, notes)
+
+
+def read_limits(outcomes: tuple[Any, ...], max_stake: Any, leverage: float) -> dict[str, Any]:
+    """Check the limits on a slate, and give them as its arguments."""
+    limits = Limits.read(Labels(outcomes or 1, "outcomes"), None, max_stake, leverage, cash=True)
+    return {"max_stake": limits.max_stake.squeeze(), "leverage": limits.leverage}
 
 
 def fit(
-    events: Events, features: Mapping[Any, Callable[..., Any]], confidence: float = 0.95
+    events: Events,
+    features: Mapping[Any, Callable[..., Any]] | None = None,
+    confidence: float = 0.95,
+    *,
+    model: Any = None,
+    arbitrages: str = "skip",
 ) -> Policy:
-    """Find the stakes that grow fastest under the worst law that the results leave plausible.
+    """Find the stakes that grow fastest under the worst law that the record leaves plausible.
 
-    It protects against error in estimation, and promises no profit. The intervals assume that the
-    results are independent given what the features read, and that the features were chosen
-    before seeing those results.
+    It protects against error in estimation, and promises no profit. The features and the model
+    must be known before each bet, and chosen before seeing these results.
 
     Parameters
     ----------
     events : Events
-    features : mapping
+    features : mapping, optional
         Named functions that give a number for each outcome of an event. Their parameters may be
         ``x`` (the outcome's label), ``odds`` (its decimal price), ``implied`` (its probability
-        without the margin), and any column but the result. Read only what is known before the bet.
+        without the margin), and any column but the result.
     confidence : float, default 0.95
-        The probability that all the intervals hold together.
+        With no edge, the policy ever bets with at most the remaining chance.
+    model : mapping or column name, optional
+        The columns of your own probabilities: one for each outcome, or for all but one. With one
+        row a runner, a single column. They are trusted as far as the record shows.
+    arbitrages : {"skip", "stake"}
+        Prices that promise a sure profit are usually stale. If staked, they are sized as if fair.
 
     Examples
     --------
     >>> import pandas as pd
     >>> frame = pd.DataFrame({"home": 1.9, "away": 1.9, "won": list("HHA") * 200})
     >>> events = kc.Events.from_frame(frame, odds={"H": "home", "A": "away"}, result="won")
-    >>> kc.fit(events, {"home": lambda x: x == "H"}).bet([1.9, 1.9]).stakes.round(3)
-    array([0.183, 0.   ])
+    >>> kc.fit(events, {"home": lambda x: x == "H"}).bet([1.9, 1.9]).stakes.round(2)
+    array([0.17, 0.  ])
     """
-    confidence = fraction(confidence, "confidence")
-    return Policy(
-        Robust.fitted(EventFeatures(events, features), slice(None), events.results, confidence),
-        confidence,
-    )
+    return Policy(Record(events, features, model, confidence, arbitrages))

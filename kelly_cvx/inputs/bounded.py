@@ -1,7 +1,7 @@
 """Dynamics that are known only between two quantities."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from kelly_cvx.errors import ModelError
 from kelly_cvx.inputs.axes import Axes, Quantity
 from kelly_cvx.inputs.distributions import SUM_TOLERANCE, as_columns
 from kelly_cvx.inputs.functions import reads_history
+from kelly_cvx.inputs.labelled import Labelled
 from kelly_cvx.inputs.quantity import Reader
 from kelly_cvx.inputs.roles import DYNAMICS
 from kelly_cvx.inputs.table import Table
@@ -25,6 +26,9 @@ class Bounded:
     lower: Quantity
     upper: Quantity
 
+    def __array__(self, *arguments: Any, **options: Any) -> NoReturn:
+        raise ValueError("kc.interval is only for a market's dynamics")
+
 
 class EstimatedTable(Table):
     """Dynamics that were counted from a record, with bounds that hold at some confidence."""
@@ -34,10 +38,11 @@ class EstimatedTable(Table):
     confidence: float
 
     def __init__(
-        self, array: Array, axes: list[str], lower: Array, upper: Array, confidence: float
+        self, chances: Labelled, axes: list[str], lower: Array, upper: Array, confidence: float
     ) -> None:
-        super().__init__(array, axes)
-        self._set(lower=Table(lower, axes), upper=Table(upper, axes), confidence=confidence)
+        super().__init__(chances, axes)
+        least, most = (Table(Labelled(side, chances.keys), axes) for side in (lower, upper))
+        self._set(lower=least, upper=most, confidence=confidence)
 
 
 def interval(lower: Quantity, upper: Quantity) -> Bounded:

@@ -45,7 +45,13 @@ def keys_of(value: Any) -> tuple[Keys, ...]:
         axes = [list(value.labels)]
     else:
         return ()
-    return tuple(range(len(keys)) if keys == list(range(len(keys))) else keys for keys in axes)
+    return tuple(map(as_keys, axes))
+
+
+def as_keys(labels: Sequence[Any]) -> Keys:
+    """Tell labels that may be only a default from those that were chosen."""
+    default = range(len(labels))
+    return default if list(labels) == list(default) else list(labels)
 
 
 def has_labels(value: Any) -> bool:
@@ -81,6 +87,8 @@ class Labelled:
     @classmethod
     def read(cls, value: Any, argument: str) -> "Labelled":
         """Take numbers in any form."""
+        if isinstance(value, Labelled):
+            return value
         value = as_pandas(value, argument)
         keys = keys_of(value)
         if isinstance(value, Mapping):

@@ -8,7 +8,7 @@ import numpy as np
 
 from kelly_cvx.errors import ModelError, TooLargeError
 from kelly_cvx.inputs.bounded import EstimatedTable
-from kelly_cvx.inputs.labelled import floats
+from kelly_cvx.inputs.labelled import Labelled, as_keys, floats
 from kelly_cvx.inputs.labels import Labels
 from kelly_cvx.inputs.quantity import listed
 from kelly_cvx.inputs.scalars import fraction, instance_of
@@ -175,10 +175,8 @@ def estimate_dynamics(
     extra = floats(pseudocount, "pseudocount")
     if extra.ndim or not 0 <= extra < np.inf:
         raise ModelError(f"pseudocount must be a number of at least 0, not {pseudocount!r}")
-    counts = sequences.count(
-        sequences.rounds(Labels(outcomes, "outcomes"), Labels(signals, "signals"), xs, ys, None),
-        names,
-    )
+    labels = {"x": Labels(outcomes, "outcomes"), "y": Labels(signals, "signals")}
+    counts = sequences.count(sequences.rounds(labels["x"], labels["y"], xs, ys, None), names)
     if not counts.any():
         raise ModelError("xs and ys hold no transition: each sequence needs more rounds")
     sums = (counts + extra).sum(axis=-1, keepdims=True)
@@ -192,7 +190,8 @@ def estimate_dynamics(
     sides = any_count(distinct[:, 0], distinct[:, 1], risk)
     lower, upper = (side[place].reshape(counts.shape) for side in sides)
     lower, upper = np.minimum(lower, chances), np.maximum(upper, chances) * (chances > 0)
-    return EstimatedTable(chances, names, lower, upper, confidence)
+    keys = tuple(as_keys(labels[name[0]].names) for name in names)
+    return EstimatedTable(Labelled(chances, keys), names, lower, upper, confidence)
 
 
 def _risk_left(market: Market, confidence: Any) -> float:

@@ -45,8 +45,7 @@ def _explanation(problem: Problem, proof: SeparationError) -> InfeasibleError:
     flow = proof.instance.flow
     directions = (proof.direction, *proof.instance.proofs)
     weight = np.sum([np.abs(d) / np.abs(d).max() for d in directions], axis=0)
-    if proof.instance.pinned is not None:  # its model is the only law, whatever the direction
-        weight[list(proof.instance.features.yardsticks)[proof.instance.pinned]] = 1
+    weight[list(proof.instance.features.yardsticks)] += 1  # a model confines any direction's laws
     parts = [weight[rows].max(axis=0) for rows in problem.compiled.rows]
     suspects = sorted(
         (i for i, part in enumerate(parts) if part.any()), key=lambda i: parts[i].max()

@@ -6,6 +6,8 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from kelly_cvx.ascent.objective import Fit
 from kelly_cvx.display import Printable, Summary
 from kelly_cvx.errors import ModelError
@@ -81,13 +83,10 @@ class Program(Printable):
         Extra constraints that bind rule out the polish. The answer is then certified to ``tol``,
         by default 1e-7, and its ``notes`` say what that rests on.
         """
-        import cvxpy as cp
-
         started, given = time.perf_counter(), extra_constraints
         extra = list(given) if isinstance(given, Iterable) else [given]
         for i, constraint in enumerate(extra):
-            if not isinstance(constraint, cp.Constraint) or not constraint.is_dcp():
-                raise ModelError(f"extra_constraints[{i}] is not a CVXPY constraint that is DCP")
+            _require_convex(constraint, f"extra_constraints[{i}]")
         bettor = self._side == "bettor"
         own = self._bettor.stakes if bettor else self._adversary.form.variable
         if extra and not any(variable is own for row in extra for variable in row.variables()):
@@ -120,6 +119,17 @@ class Program(Printable):
         cells = (self._bettor if self._side == "bettor" else self._adversary).cells
         facts = [("form", self._form), ("side", self._side), ("cells", f"{cells.count:,}")]
         return Summary("Program", [*facts, ("constraints", len(self._problem.constraints))])
+
+
+def _require_convex(constraint: Any, argument: str) -> None:
+    import cvxpy as cp
+
+    if not isinstance(constraint, cp.Constraint) or not constraint.is_dcp():
+        raise ModelError(f"{argument} is not a CVXPY constraint that is DCP")
+    if cp.Problem(cp.Minimize(0), [constraint]).is_mixed_integer():
+        raise ModelError(f"{argument} has an integer variable, so it is not convex")
+    if any(np.isnan(constant.value.sum()) for constant in constraint.constants()):
+        raise ModelError(f"{argument} holds NaN")
 
 
 def to_cvxpy(

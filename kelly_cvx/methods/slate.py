@@ -12,7 +12,7 @@ from kelly_cvx.books.simultaneous import simultaneous
 from kelly_cvx.display import Printable, Summary
 from kelly_cvx.errors import ModelError, TooLargeError
 from kelly_cvx.inputs.distributions import SUM_TOLERANCE
-from kelly_cvx.inputs.labelled import Labelled, floats
+from kelly_cvx.inputs.labelled import Labelled, floats, refuse_nested_labels
 from kelly_cvx.inputs.labels import Labels
 from kelly_cvx.inputs.scalars import require
 from kelly_cvx.numerics.arrays import Array, read_only
@@ -103,7 +103,7 @@ def slate(
     absent |= (chances == 0) & ~np.isfinite(prices)
     rule = "it must lie in [0, 1]"
     require(absent | ((chances >= 0) & (chances <= 1)), chances, "probabilities", rule)
-    rule = "decimal odds are finite and at least 1"
+    rule = "every outcome needs decimal odds, finite and at least 1"
     require(absent | ((prices >= 1) & (prices < np.inf)), prices, "odds", rule)
     offered = ~absent & (prices > 1)
     if offered.sum() > MAX_STAKES:
@@ -140,6 +140,7 @@ def slate(
 def _padded(value: Any, argument: str) -> Any:
     """Fill rows of different lengths with NaN."""
     rows = value if isinstance(value, list | tuple) else []
+    refuse_nested_labels(rows, 2, argument)
     if not all(hasattr(row, "__len__") for row in rows) or len(set(map(len, rows))) < 2:
         return value
     columns = itertools.zip_longest(*(floats(row, argument) for row in rows), fillvalue=np.nan)

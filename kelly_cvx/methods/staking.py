@@ -10,14 +10,13 @@ import numpy as np
 
 from kelly_cvx.ascent.maximise import maximise
 from kelly_cvx.ascent.objective import Fit
-from kelly_cvx.audit.certificate import Audited, Certificate
+from kelly_cvx.audit.certificate import Certificate
 from kelly_cvx.books.book import Bets, log_payouts
-from kelly_cvx.books.drawdown import ROUNDING, Drawdown
+from kelly_cvx.books.drawdown import ROUNDING
 from kelly_cvx.errors import ConvergenceError, ModelError
-from kelly_cvx.flow.layers import Field, each
 from kelly_cvx.methods.choice import TOL
+from kelly_cvx.methods.risk import excess_risk
 from kelly_cvx.methods.worst import least_expected
-from kelly_cvx.model.instance import Instance
 from kelly_cvx.model.problem import Problem
 from kelly_cvx.primal import verify
 from kelly_cvx.primal.bettor import BettorProgram
@@ -27,7 +26,6 @@ from kelly_cvx.results.answer import Answer
 
 _SLACK = 1e-12  # extra constraints that the plain answer misses by less do not bind
 _SOLVERS_ERROR = 1e-4  # per round: a solver that claims the optimum is no further from it
-_GREATEST_LOG_RISK = 25.0  # one payout with a greater λ log(1 / w) is beyond a linear program
 _SHRINKS = (0.0, *10.0 ** np.arange(-9, 1))  # shares of the stakes that may be given up for safety
 
 
@@ -59,7 +57,7 @@ def solve_limited(
     """Solve under extra constraints or a drawdown limit. Tell also whether that is polished."""
     drawdown, instance = problem.compiled.drawdown, program.cells.instance
     plain = maximise(Polish(program.cells), instance, min(tol, TOL))
-    risk = partial(_excess_risk, problem, instance, drawdown)
+    risk = partial(excess_risk, problem, instance)
     on_stakes_alone = all(other is program.stakes for row in extra for other in row.variables())
     slack = on_stakes_alone and program.violation(plain.result.bets, extra) <= _SLACK
     said = program.run(extra, solver, tight=True)
@@ -85,15 +83,17 @@ def solve_limited(
         raise ConvergenceError(
             f"{said.solver}'s stakes break the drawdown limit: try another solver"
         )
-    worst = _worst(problem, instance, list(log_payouts(instance.book, bets)))
+    paid = partial(instance.flow.restate, list(log_payouts(instance.book, bets)))
+    worst = least_expected(problem, paid, instance.flow.depends, TOL)
     lower = worst.certificate.lower
     residual = max(residual, worst.certificate.residual, program.violation(bets, extra))
     certificate = Certificate(lower, max(upper, lower), abs(upper - lower), residual)
-    values = Polish(program.cells).evaluate(worst.instance, worst.theta, 0.0)
+    theta = program.multipliers() if drawdown else worst.theta
+    values = Polish(program.cells).evaluate(worst.instance, theta, 0.0)
     answer = replace(
         plain.result,
         instance=worst.instance,
-        theta=worst.theta,
+        theta=theta,
         mass=worst.mass,
         certificate=certificate,
         sweep=values.sweep,
@@ -101,27 +101,3 @@ def solve_limited(
     )
     answer.require(tol, "These limits rule out the polish: raise tol to accept that")
     return Fit(answer), said, False
-
-
-def _worst(problem: Problem, instance: Instance, field: Field) -> Audited:
-    flow = instance.flow
-    return least_expected(problem, partial(flow.restate, field), flow.depends, TOL)
-
-
-def _excess_risk(
-    problem: Problem, instance: Instance, drawdown: Drawdown | None, bets: list[Bets]
-) -> float:
-    """Bound E[payout^-λ] - 1 under every allowed law."""
-    if drawdown is None:
-        return 0.0
-    log_risks = [
-        np.where(log_p_odds > -np.inf, -drawdown.exponent * paid, 0.0)
-        for paid, log_p_odds in zip(log_payouts(instance.book, bets), instance.log_p_odds)
-    ]
-    if (greatest := max(each(np.max, log_risks))) > _GREATEST_LOG_RISK:
-        return np.inf
-    unit = float(np.exp(max(greatest, 0.0)))  # the audit's tolerance suits numbers up to one
-    return (
-        -unit
-        * _worst(problem, instance, [-np.expm1(own) / unit for own in log_risks]).certificate.lower
-    )

@@ -35,9 +35,10 @@ def read_law(market: CompiledMarket, law: Quantity, argument: str = "law") -> Co
     if isinstance(made, CompiledLaw):
         market.require_fit(made.market, made.flow.depends, argument)
         flow = market.layouts.smallest(made.flow.depends)
-        if made.market.identity == market.identity:
-            return CompiledLaw(market, flow, made.on(flow))
-        chances = made.flow.restate(made.chances, flow)[:]  # its choice of signals is not ours
+        if _same_bounds(made.market, market):
+            chances = made.on(flow)
+        else:  # any choice of signals was made within other bounds
+            chances = made.flow.restate(made.chances, flow)[:]
     else:
         given = Distributions.read(market.read(law, argument, LAW), market.axes, argument, "x")
         flow = market.layouts.smallest(given.values.depends)
@@ -62,6 +63,13 @@ def read_law(market: CompiledMarket, law: Quantity, argument: str = "law") -> Co
         return np.where(wrong.any(axis=0) | ~p.any(axis=0), implied, p)
 
     return CompiledLaw(market, flow, each(mended, chances, impossible, flow.implied))
+
+
+def _same_bounds(first: CompiledMarket, second: CompiledMarket) -> bool:
+    own, other = first.process.bounds, second.process.bounds
+    if own is None or other is None:
+        return own is other
+    return all(a.shape == b.shape and np.array_equal(a.array, b.array) for a, b in zip(own, other))
 
 
 def refuse_reached(given: Distributions, flow: Flow, reached: Field) -> None:

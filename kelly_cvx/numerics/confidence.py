@@ -1,8 +1,4 @@
-"""Confidence intervals for the mean of values in [0, 1], honest at every count.
-
-Both rest on one fact: for any such value with mean p, and any other p', the Bernoulli likelihood
-ratio (p'/p)^x ((1-p')/(1-p))^(1-x) has expectation at most one, because it is convex in x.
-"""
+"""Confidence bounds that hold at every count at once."""
 
 from collections.abc import Callable
 
@@ -12,23 +8,37 @@ from kelly_cvx.numerics.arrays import TINY, Array
 
 _EDGE = 1e-15  # the likelihood ratio is not evaluated nearer than this to 0 or 1
 _BISECTIONS = 40
+_FRACTIONS = 0.8 ** np.arange(24)  # λ. The best is about 2.5 / sqrt(Σ r²)
 # The mixture's shares. A beta law's strength suits about ten times as many values.
 _JEFFREYS_SHARE, _SHARE_BY_STRENGTH = 0.1, {20: 0.6, 500: 0.2, 10_000: 0.1}
 
 
-def fixed_count(total: Array, count: Array, risk: float) -> tuple[Array, Array]:
-    """Bound the average mean of independent values, by Chernoff's inequality on each side."""
-    mean = total / np.maximum(count, 1)
-    best = _log_likelihood(total, count, mean)
-    return _within(mean, lambda p: best - _log_likelihood(total, count, p), np.log(2 / risk))
+def least_expected_total(returns: Array, risk: float) -> float:
+    """Bound the sum of some returns' expectations from below, at every count at once.
+
+    Each return is above -1, and may depend on those before. For any λ in (0, 1],
+    Π (1 + λ r) e^(-λ E[r]) is a supermartingale, and so is a mixture over λ. By Ville's inequality
+    that ever exceeds 1 / risk with probability at most risk.
+    """
+    from scipy.optimize import brentq  # slow to import, and most programs never need it
+
+    shares = _FRACTIONS / _FRACTIONS.sum()  # as if λ were uniform
+    log_wealth = np.log1p(np.outer(_FRACTIONS, returns[returns != 0])).sum(axis=1)
+    spare = log_wealth + np.log(shares * risk)
+    # One fraction alone proves the first total. Not even all together could prove the second.
+    low, high = (spare / _FRACTIONS).max(), ((spare + np.log(2 * len(spare))) / _FRACTIONS).max()
+    return float(
+        brentq(lambda total: np.logaddexp.reduce(spare - _FRACTIONS * total), low - 1, high)
+    )
 
 
 def any_count(total: Array, count: Array, risk: float) -> tuple[Array, Array]:
-    """Bound a common mean at every count at once, so however often the bounds are computed again.
+    """Bound the common mean p of values in [0, 1].
 
-    Mixed over p' the ratio is a supermartingale, so by Ville's inequality it ever exceeds 1 / risk
-    with probability at most risk. The mixture must not depend on the record, or even on its length.
-    It is made of Jeffreys' prior and of a few beta laws around p.
+    For any p', the Bernoulli likelihood ratio (p'/p)^x ((1-p')/(1-p))^(1-x) has expectation at most
+    one, because it is convex in x. Mixed over p' it is a supermartingale, so by Ville's inequality
+    it ever exceeds 1 / risk with probability at most risk. The mixture must not depend on the
+    record, or even on its length. It is made of Jeffreys' prior and of a few beta laws around p.
     """
     from scipy.special import betaln  # slow to import, and most programs never need it
 

@@ -86,8 +86,9 @@ class Programs:
         capped = np.flatnonzero(self._caps < np.inf)
         bounded, side = np.r_[:count, capped], np.repeat([1.0, -1.0], [count, len(capped)])
         distance = np.append(self._start, (self._caps - self._start)[capped])
-        s, v = np.ones(len(bounded)), np.zeros(len(self._right))
         owner = self.owner[bounded]
+        steepest = _largest(self.owner, np.abs(derivatives(self._start)[0]))
+        s, v = np.maximum(steepest, 1)[owner], np.zeros(len(self._right))
         bounds = np.bincount(owner)
 
         p, r = pairs

@@ -93,7 +93,9 @@ def sensitivity(
     known, slope = list(problem.constraints), float(np.squeeze(solution.multipliers[constraint]))
     given = known[constraint]
     at = float(given.upper[0] if slope < 0 or np.isinf(given.lower[0]) else given.lower[0])
-    if bounds is None:
+    if bounds is None and given.statistic.yardstick and at:
+        bounds = np.linspace(0, 2 * at, 41)
+    elif bounds is None:
         row, features = problem.compiled.rows[constraint][0, 0], problem.compiled.features
         bounds = at + np.linspace(-0.25, 0.25, 41) * features.scale[row] * features.span[row]
 

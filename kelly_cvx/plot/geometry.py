@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MAX_LEAVES = 64
+_GRID, _COARSE_GRID = 240, 80
 _LEAST_ODDS = 1e-12  # keeps the contours finite beside an outcome that cannot happen
 _CORNERS = np.array([[0, 0], [1, 0], [0.5, 0.75**0.5]])
 
@@ -88,11 +89,17 @@ def simplex(problem: Problem, *, ax: "Axes | None" = None) -> "Axes":
     if (len(market.outcomes), len(market.signals), market.horizon) != (3, 1, 1):
         raise ModelError("the simplex needs one round, three outcomes and no signals")
     solution, flow = solve(problem), market.compiled.layouts.smallest(problem.compiled.depends)
-    first, second = np.meshgrid(*[np.linspace(0, 1, 240)] * 2)
+    # A transport with a cost takes a linear program at each point.
+    points = _COARSE_GRID if problem.compiled.on(flow).adversary_kinked else _GRID
+    first, second = np.meshgrid(*[np.linspace(0, 1, points)] * 2)
     laws = np.stack([first * (1 - second), (1 - first) * (1 - second), second], axis=-1)
     x, y = np.moveaxis(laws @ _CORNERS, -1, 0)
     node, rows = int(np.argmax(flow.initial)), problem.compiled.features.size
     moments = laws @ problem.compiled.features.reward(flow, np.eye(rows))[0][:, node]
+    for row, yardstick in problem.compiled.features.yardsticks.items():
+        model = yardstick.on(flow)[0].model[:, [node]]
+        at_grid = yardstick.kind(np.tile(model, len(first) ** 2)).of(laws.reshape(-1, 3).T)
+        moments[..., row] = at_grid.reshape(first.shape)
     odds, axes = flow.implied[0][:, node], canvas(ax, (6.4, 4.4))
 
     divergence = (laws * np.log(np.maximum(laws, TINY) / np.maximum(odds, _LEAST_ODDS))).sum(
@@ -113,7 +120,7 @@ def simplex(problem: Problem, *, ax: "Axes | None" = None) -> "Axes":
     inside = np.minimum(knowledge.depth(moments), 1)
     if not equal.any():
         axes.contourf(x, y, inside, [0, 2], colors=BLUE, alpha=0.25)
-    for row in np.flatnonzero(equal):
+    for row in np.flatnonzero(equal).tolist():
         miss = np.ma.masked_where(inside < 0, moments[..., row] - knowledge.lower[row])
         axes.contour(x, y, miss, [0], colors=BLUE, linewidths=3, alpha=0.5)
 

@@ -118,6 +118,11 @@ class BettorProgram:
         """Whether the solver found a drawdown limit to cost anything."""
         return self._drawdown is not None and bool(self._safe.dual_value > _NO_COST)
 
+    def multipliers(self) -> Array:
+        """Give d growth / d bound for each row, which counts its effect on the drawdown too."""
+        theta = self.loss.theta() + float(self._safe.dual_value) * self._risk.theta()
+        return self.cells.knowledge.admissible(np.where(np.abs(theta) > _NO_COST, theta, 0.0))
+
     def upper(self) -> tuple[float, float]:
         """Bound the growth under the drawdown limit by the solver's two laws. Give their residual.
 

@@ -28,7 +28,7 @@ from kelly_cvx.model.instance import Instance
 from kelly_cvx.model.penalised import Penalised, PenalisedReply
 from kelly_cvx.numerics import sparse
 from kelly_cvx.numerics.arrays import Array
-from kelly_cvx.numerics.matrices import picking
+from kelly_cvx.numerics.matrices import Sparse, picking
 from kelly_cvx.primal.cells import Cells
 from kelly_cvx.primal.nodes import Nodes
 from kelly_cvx.results.answer import Answer
@@ -116,7 +116,7 @@ class Conditions:
         """Give discount * E[V] after each cell, and keep the matrix that takes it."""
         stack, discount = self._polish.stack, self._polish.stack.flow.discount
         self._move: Steering | None = None
-        self._ahead = self._polish.ahead
+        self._ahead: Sparse = self._polish.ahead
         if stack.bounds is None:
             return np.asarray(self._ahead @ V).reshape(stack.outcomes, stack.nodes)
         expected, self._move = stack.bounds.steer(discount * V, smoothing)
@@ -126,9 +126,8 @@ class Conditions:
     def _factor(self) -> "SuperLU[np.float64]":
         stack, owner, law = self._polish.stack, self._polish.stack.owner, self._reply.law
         mixture = sparse.csr_array((law.ravel()[owner.indices], owner.indices, owner.indptr))
-        system = sparse.eye_array(stack.nodes, format="csr") - stack.flow.survival * (
-            mixture @ self._ahead
-        )
+        chain: Sparse = mixture @ self._ahead
+        system = sparse.eye_array(stack.nodes, format="csr") - stack.flow.survival * chain
         # A finite horizon is triangular as it stands; no pivoting keeps tiny masses exact.
         order: Literal["NATURAL", "MMD_AT_PLUS_A"] = (
             "MMD_AT_PLUS_A" if stack.flow.repeats else "NATURAL"

@@ -44,8 +44,8 @@ CAUSES = MappingProxyType(
             "allowed."
         ),
         "over-limit": (
-            "The stakes break the market's max_stake, min_stake or leverage, or can lose more "
-            "than everything."
+            "The stakes break the market's max_stake, min_stake or leverage, or the problem's "
+            "drawdown limit, or can lose more than everything."
         ),
         "unguarded": (
             "The payouts are right where the worst-case law has mass, but another allowed law "

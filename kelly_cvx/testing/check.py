@@ -12,6 +12,7 @@ from kelly_cvx.inputs.axes import Quantity
 from kelly_cvx.inputs.scalars import choice
 from kelly_cvx.inputs.values import at
 from kelly_cvx.methods.choice import CONIC, conic_instance, select, tolerance
+from kelly_cvx.methods.risk import excess_risk
 from kelly_cvx.methods.solve import solve
 from kelly_cvx.model.problem import CompiledProblem, Problem, compiled_problem
 from kelly_cvx.results.solution import Solution
@@ -134,10 +135,14 @@ def check(
         [layer[:, cells.any(axis=0)] for layer, cells in zip(given, comparison.counted)]
     )
     rounding = max(tol, ALL_STAKED)
+    faults: tuple[str, ...]
     if market.offer.limits.are_usual or not np.isfinite(counted).all():
         faults = malformed(counted, market.offer.kind.spent(counted), rounding)
     else:
         faults = ("over-limit",) if comparison.strategy.compiled.breach(market, rounding) else ()
+    if problem.drawdown and not faults:
+        bets = comparison.strategy.compiled.on(flow)
+        faults = ("over-limit",) * (excess_risk(problem, problem.compiled.on(flow), bets) > tol)
     error, where = comparison.largest_error(given if faults and comparison.as_laws else None)
     if faults:
         error = math.inf if "overflow" in faults else error

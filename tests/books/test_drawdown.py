@@ -23,6 +23,19 @@ def test_a_known_coin_and_one_that_is_at_least_as_good():
         assert bet.binding == {"drawdown": ()}
 
 
+def test_a_multiplier_counts_the_bounds_effect_on_the_limit():
+    low, here, high = (
+        kc.solve(kc.Problem(COIN, COIN.prob(lambda x: x == 0) >= bound, drawdown=LIMIT))
+        for bound in (0.599, 0.6, 0.601)
+    )
+    close(here.multipliers, [(high.growth - low.growth) / 0.002], 1e-4)
+
+
+def test_check_names_a_broken_limit():
+    assert kc.check(AT_LEAST, kc.solve(AT_LEAST)).ok
+    assert kc.check(AT_LEAST, [0.2, 0]).diagnosis == ("over-limit",)
+
+
 def test_a_slack_limit_changes_nothing():
     assert kc.kelly([0.6, 0.4], 1.9, drawdown=(0.3, 0.5)).binding == {}
     solution = kc.solve(kc.Problem(COIN, AT_LEAST.constraints, drawdown=(0.3, 0.5)))

@@ -30,3 +30,36 @@ def season(events, seed=0, edge=0.0, margin=0.05):
 
 def events_of(frame, **options):
     return kc.Events.from_frame(frame, **{"odds": ODDS, "result": "result"} | options)
+
+
+def world(kind, events, seed):
+    """Give a frame, its true law, and the arguments of a bettor who knows something."""
+    rng = np.random.default_rng([seed, len(kind)])
+    implied, home = rng.dirichlet([7, 5, 5], events), np.eye(3)[0]
+    signal = {
+        "indicator": 0.55 * home * (rng.random((events, 1)) < 0.3),
+        "heavy tails": 0.2 * home * rng.standard_t(3, (events, 1)),
+        "overconfident": rng.normal(0, 0.2, (events, 3)),
+    }[kind]
+    law, model = (implied * np.exp(power * signal) for power in (1, 2))
+    law, model = (chances / chances.sum(axis=1, keepdims=True) for chances in (law, model))
+    frame = pd.DataFrame(np.maximum(1 / (1.05 * implied), 1), columns=list(ODDS.values()))
+    frame[["pH", "pD", "pA"]], frame["z"], frame["day"] = model, signal[:, 0], np.arange(events)
+    frame["result"] = np.array(list(ODDS))[
+        (law.cumsum(axis=1) < rng.random((events, 1))).sum(axis=1)
+    ]
+    if kind == "overconfident":
+        return frame, law, {"model": {"H": "pH", "D": "pD", "A": "pA"}}
+    return frame, law, {"features": {"z": lambda x, z: z * (x == "H")}}
+
+
+def growth_of(stakes, frame, law):
+    """Give the true expected log growth an event."""
+    payouts = 1 - stakes.sum(axis=1, keepdims=True) + stakes * frame[list(ODDS.values())].to_numpy()
+    return (law * np.log(payouts)).sum(axis=1).mean()
+
+
+def kellys_growth(frame, law):
+    odds = kc.table(frame[list(ODDS.values())].to_numpy(), "y x")
+    market, law = kc.Market(3, len(law), odds=odds, initial=1 / len(law)), kc.table(law, "y x")
+    return kc.growth(market, law, kc.best_response(market, law))

@@ -165,11 +165,8 @@ def rated(dtype=float):
 
 def test_a_wild_value_gives_no_wild_stake():
     policy = kc.fit(events_of(rated()), {"rated": lambda x, rating: (x == "H") * rating})
-    assert (
-        policy.bet([2.1, 3.4, 3.6], rating=999)["H"]
-        == policy.bet([2.1, 3.4, 3.6], rating=0.1)["H"]
-        > 0
-    )
+    wild, usual = (policy.bet([2.1, 3.4, 3.6], rating=rating)["H"] for rating in (999, 0.1))
+    assert 0 < usual <= wild < 1.5 * usual
     with pytest.raises(kc.ModelError, match="held numbers"):
         policy.bet([2.1, 3.4, 3.6], rating="high")
 
@@ -196,11 +193,76 @@ def test_single_precision_reads_as_the_decimals_typed():
     )
 
 
-def test_features_compare_text_in_any_spelling_and_a_dead_one_is_pointed_out():
-    frame = season(50)[0].assign(going=["Wet"] * 10 + [" wet"] * 20 + ["a"] * 20)
-    policy = kc.fit(
-        events_of(frame),
-        {"wet": lambda x, going: x == "h" and going == "Wet", "typo": lambda x: x == "Home"},
+def seen(column, frame=None, **options):
+    """Give the set of values that a feature is given for a column."""
+    given = set()
+    frame = season(len(column))[0] if frame is None else frame
+    kc.fit(events_of(frame.assign(c=column), **options), {"f": lambda x, c: given.add(c) or 0})
+    return given
+
+
+def test_features_are_given_plain_text_in_its_commonest_spelling():
+    (going,) = seen(["Good", " good", "Good\u00a0", "GOOD"])
+    assert (type(going), going) == (str, "Good")
+    assert "typo never differed" in str(
+        kc.fit(events_of(season(50)[0]), {"typo": lambda x: x == "Home"})
     )
-    close(policy.observed["wet"], (frame.result[:30] == "H").sum() / 50)
-    assert "typo never differed" in str(policy)
+
+
+def test_a_numeric_column_stays_numbers_among_numbered_outcomes():
+    frame = pd.DataFrame({"a": 1.9, "b": 1.9, "result": [1, 2, 2, 1]})
+    assert seen([1, 2, 1, 2], frame, odds={"1": "a", "2": "b"}) == {1, 2}
+
+
+@pytest.mark.parametrize("dtype", ["float32", "Float32", "float32[pyarrow]"])
+@pytest.mark.parametrize("categorical", [False, True])
+def test_a_stored_decimal_is_the_one_that_was_typed(dtype, categorical):
+    column = pd.Series([2.1, 0.3, None, 2.1], dtype=dtype)
+    assert seen(column.astype("category") if categorical else column) == {2.1, 0.3}
+
+
+@pytest.mark.parametrize("form", [int, str])
+def test_long_race_numbers_stay_apart(form):
+    frame = tipped_runners()[:8]
+    assert len(runners_of(frame.assign(race=[form(10**17 + race) for race in frame.race]))) == 4
+    with pytest.raises(kc.ModelError, match="last digits"):
+        runners_of(frame.assign(race=frame.race + 1e17))
+
+
+@pytest.mark.parametrize("absent", ["REMOVED", "Non Runner", "N/R"])
+@pytest.mark.parametrize(("won", "lost"), [("WINNER", "LOSER"), ("W", "L"), (True, False)])
+def test_results_in_words(won, lost, absent):
+    frame = pd.DataFrame(
+        {"race": 1, "horse": list("abc"), "price": 1.9, "place": [lost, absent, won]}
+    )
+    with pytest.warns(UserWarning, match="1 for a non-runner"):
+        events = runners_of(frame)
+    assert (events.odds.tolist(), events.results.tolist()) == ([[1.9, 1.9]], [1])
+
+
+@pytest.mark.parametrize(
+    ("code", "cause"), [("ACTIVE", "known code"), ("1½", "known"), ("W", "withdrawn")]
+)
+def test_a_result_that_is_not_understood(code, cause):
+    frame = pd.DataFrame({"race": 1, "horse": list("abc"), "price": 2.5, "place": [1, 2, code]})
+    with pytest.raises(kc.ModelError, match=f"row 2, column 'place' is '{code}'.*{cause}"):
+        runners_of(frame)
+
+
+def test_a_column_of_winners_prices_is_refused():
+    frame = season(300)[0].assign(result="H")
+    for call in (kc.fit, kc.backtest):
+        with pytest.raises(kc.ModelError, match=r"'H' wins 300 of the 300 events.*winner's price"):
+            call(events_of(frame), FEATURES)
+
+
+def test_a_file_given_twice_is_refused():
+    frame = season(400)[0].round(1)
+    for twice in (pd.concat([frame, frame]), pd.concat([frame, frame[:60]]).sort_values("day")):
+        with pytest.raises(kc.ModelError, match="given twice"):
+            events_of(twice)
+    with pytest.raises(kc.ModelError, match="given twice"):
+        runners_of(pd.concat([tipped_runners()] * 2))
+    alike_by_chance = season(5000, edge=1)[0].round(1).drop(columns="day")
+    assert alike_by_chance.duplicated().sum() > 200
+    assert len(events_of(alike_by_chance)) == 5000

@@ -13,6 +13,8 @@ from tests.support import close
     [
         ([2.5, " 1.80 "], "decimal", [2.5, 1.8]),
         (["5/2", "1 / 4", "Evens", "7-2", "2 to 1", 3], "fractional", [3.5, 1.25, 2, 4.5, 3, 4]),
+        (["5/2F", "2/1 JF", "EvensF", "1½", "2½/1"], "fractional", [3.5, 3, 2, 2.5, 3.5]),
+        (np.float32([2.1]), "decimal", [2.1]),
         (["+150", -200, "−110", "EVEN"], "american", [2.5, 1.5, 21 / 11, 2]),
         ([0.25, "0.8"], "price", [4, 1.25]),
     ],
@@ -56,6 +58,23 @@ def test_implied_probabilities():
         close(kc.implied_probabilities([4, 4 / 3], method), [0.25, 0.75])
     with pytest.raises(kc.ModelError, match="arbitrage"):
         kc.implied_probabilities([2.1, 2.1], "shin")
+
+
+def test_a_book_with_two_winners():
+    odds = [1.25, 1.6, 2.2, 3.2]
+    close(kc.implied_probabilities(odds, winners=2), [0.7299, 0.5702, 0.4147, 0.2851], 5e-5)
+    power = kc.implied_probabilities(odds, "power", winners=2)
+    close([power.sum(), np.ptp(np.log(power) / np.log(odds))], [2, 0])
+    close(kc.implied_probabilities([20.5] * 40), 1 / 40)  # a large field can have such a margin
+    for arguments, winners, message in [
+        ([odds], 1, "give winners="),
+        ([[4, 4, 4, 4]], 2, "no book with 2"),
+        ([odds], 4, "from 1 to 3"),
+        ([odds, "shin"], 2, "one winner"),
+        ([[1.01, 3, 4]], 2, "method='power'"),
+    ]:
+        with pytest.raises(kc.ModelError, match=message):
+            kc.implied_probabilities(*arguments, winners=winners)
 
 
 def test_a_frame_keeps_its_gaps():

@@ -5,7 +5,9 @@ import pandas as pd
 import pytest
 
 import kelly_cvx as kc
-from tests.events.books import FEATURES, ODDS, events_of, season
+from kelly_cvx.events.rule import Record, _following
+from kelly_cvx.numerics.confidence import least_expected_total
+from tests.events.books import FEATURES, ODDS, events_of, growth_of, kellys_growth, season, world
 from tests.support import close
 
 TIPPED = {"tipped": FEATURES["tipped"]}
@@ -20,74 +22,104 @@ def stakes_of(policy, frame):
     )
 
 
-def growth_of(stakes, frame, law):
-    payouts = 1 - stakes.sum(axis=1, keepdims=True) + stakes * frame[list(ODDS.values())].to_numpy()
-    return (law * np.log(payouts)).sum(axis=1).mean()
-
-
 @pytest.mark.parametrize(
-    ("events", "runs"),
-    [(10, 200), (100, 200), (5000, 30), pytest.param(5000, 400, marks=pytest.mark.slow)],
+    ("events", "runs"), [(10, 60), (300, 60), pytest.param(3000, 100, marks=pytest.mark.slow)]
 )
-def test_a_book_that_is_right_is_rarely_bet_against(events, runs):
-    # Without a margin to overcome, the intervals alone must hold the rate down.
-    frames = (season(events, seed, margin=0.0)[0] for seed in range(runs))
+def test_a_book_that_is_right_is_rarely_bet_against_however_the_rows_are_sorted(events, runs):
+    # Without a margin to overcome, the bound alone must hold the rate down.
+    frames = (season(events, seed, margin=0.0)[0].sort_values("result") for seed in range(runs))
     assert np.mean([kc.fit(events_of(frame), FEATURES).growth > 0 for frame in frames]) <= 0.05
 
 
-def test_a_planted_edge_is_found_and_growth_approaches_kellys():
-    future, law = season(400, seed=99, edge=0.4)
-    best = np.array(
-        [kc.kelly(p, odds).stakes for p, odds in zip(law, future[list(ODDS.values())].to_numpy())]
+@pytest.mark.slow
+@pytest.mark.parametrize("group", ["day", None])
+def test_nor_however_often_it_is_fitted_again(group):
+    frames = (season(300, seed, margin=0.0)[0] for seed in range(40))
+    records = (
+        kc.backtest(events_of(f, group=group), TIPPED, warmup=20, refit_every=5) for f in frames
     )
+    assert np.mean([record["robust"].bets > 0 for record in records]) <= 0.05
+
+
+def test_the_bound_holds_at_every_count_at_once():
+    paths = np.where(np.random.default_rng(0).random((200, 400)) < 0.3, 0.8, -0.3)  # mean 0.03
+    missed = [
+        any(least_expected_total(returns[:n], 0.2) > 0.03 * n for n in range(5, 400, 15))
+        for returns in paths
+    ]
+    assert 0.02 < np.mean(missed) <= 0.2
+
+
+@pytest.mark.parametrize("group", ["day", None])
+def test_the_order_of_the_rows_changes_nothing(group):
+    frame = season(1500, edge=0.6)[0]
+    first, second = (
+        kc.fit(events_of(f, group=group), FEATURES) for f in (frame, frame.sort_values("result"))
+    )
+    assert first.growth == second.growth > 0
+
+
+@pytest.mark.parametrize("runs", [1, pytest.param(6, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    ("kind", "share"), [("indicator", 0.8), ("heavy tails", 0.7), ("overconfident", 0.7)]
+)
+def test_the_share_of_kellys_growth_walking_forward(kind, share, runs):
     shares = []
-    for events in (600, 4000, 30_000):
-        policy = kc.fit(events_of(season(events, edge=0.4)[0]), TIPPED)
-        shares.append(
-            growth_of(stakes_of(policy, future), future, law) / growth_of(best, future, law)
-        )
-    assert 0 < shares[0] < shares[1] < shares[2]
-    assert shares[2] > 0.97
+    for seed in range(1, 1 + runs):
+        frame, law, known = world(kind, 20_000, seed)
+        stakes = kc.backtest(events_of(frame, group="day"), **known).stakes["robust"]
+        shares.append(growth_of(stakes, frame, law) / kellys_growth(frame, law))
+    assert np.mean(shares) >= share
 
 
-@pytest.mark.parametrize("margin", [0.05, (0.0, 0.12)])
-def test_the_guarantee_is_that_of_the_rule_really_applied(margin):
-    frame, law = season(500, edge=0.9, margin=margin)
-    features = FEATURES | {"short": lambda odds: odds < 2}
-    policy = kc.fit(events_of(frame), features)
-    stakes, odds = stakes_of(policy, frame), frame[list(ODDS.values())].to_numpy()
-    implied = kc.implied_probabilities(odds)
-    x, tip, derby = (
-        np.array(list(ODDS)),
-        frame.tip.to_numpy()[:, None],
-        frame.derby.to_numpy()[:, None],
+def test_one_odd_row_hides_no_edge():
+    frame, _, known = world("indicator", 6000, 0)
+    odd = frame.copy()
+    odd.loc[3000, ["z", "result"]] = 1e6, "A"
+    clean, spoilt = (
+        kc.fit(events_of(f), **known).bet([2.1, 3.4, 3.6], z=0.55)["H"] for f in (frame, odd)
     )
-    values = np.dstack(
-        np.broadcast_arrays(x == "D", implied < 0.15, x == tip, derby & (x == "A"), odds < 2)
-    )
-    market = kc.Market(3, 500, odds=kc.table(odds, "y x"), initial=1 / 500)
-    known = market.mean(kc.table(values, "y x k")).between(
-        *np.transpose(list(policy.intervals.values()))
-    )
-    close(
-        kc.worst_case(kc.Problem(market, known), kc.table(stakes, "y x")).growth,
-        policy.growth,
-        1e-7,
-    )
-    assert 0 < policy.growth < growth_of(stakes, frame, law)
-    assert "expectation" in str(policy)
+    assert 0.9 * clean < spoilt <= 1.02 * clean
 
 
-@pytest.mark.parametrize("seed", range(5))
+def test_a_model_is_trusted_as_far_as_the_record_shows():
+    frame, law, known = world("overconfident", 8000, 0)
+    frame[["tH", "tD", "tA"]], frame[["jH", "jD", "jA"]] = law.round(2), law[::-1]
+    events = events_of(frame)
+    true, bold, junk = (kc.fit(events, model={x: c + x for x in "HDA"}) for c in "tpj")
+    assert junk.trust < 0.1 < 0.35 < bold.trust < 0.65 < 0.8 < true.trust
+    assert 0 == junk.shrinkage < bold.shrinkage < true.shrinkage < 1
+    assert f"{bold.shrinkage:.0%} of what plain Kelly" in bold.reason
+    assert "trust in the model" in str(bold)
+    close(kc.fit(events, model={"h": "pH", "a": "pA"}).growth, bold.growth, 1e-3)
+    assert kc.fit(events, {"draw": FEATURES["draw"]}, **known).growth > 0.8 * bold.growth
+
+
+@pytest.mark.parametrize("scale", [1, 1.05])
+def test_the_guarantee_is_that_of_the_stakes_really_placed(scale):
+    frame = season(900, edge=0.9, margin=(0.0, 0.12))[0]
+    frame[list(ODDS.values())] *= scale
+    record = Record(events_of(frame), FEATURES, None, 0.95, "stake")
+    rule, offers = record.rule(), record.offers[record._order]
+    candidate = record._walk_forward(record._order)
+    market = kc.Market(3, 900, odds=kc.table(offers.odds, "y x"), initial=1 / 900)
+    returns = candidate * offers.odds - candidate.sum(axis=1, keepdims=True)
+    problem = kc.Problem(market, market.mean(kc.table(returns, "y x")) >= rule.proved / 900)
+    worst = kc.worst_case(problem, kc.table(_following(candidate, offers, rule.theta), "y x"))
+    assert 0.97 * worst.growth < rule.guarantee / 900 <= worst.growth + 1e-12
+
+
+@pytest.mark.parametrize("seed", range(3))
 def test_a_uniformly_worse_book_never_gets_a_larger_stake(seed):
-    features = FEATURES | {"short": lambda odds: odds < 2}
-    frame = season(3000, seed, edge=0.5, margin=(0.02, 0.08))[0]
-    frame.loc[(frame.home < 2) & (frame.index % 2 == 0), "result"] = "H"
-    policy = kc.fit(events_of(frame), features)
+    policy = kc.fit(
+        events_of(season(3000, seed, edge=0.5, margin=(0.02, 0.08))[0]),
+        FEATURES,
+        arbitrages="stake",
+    )
     odds = np.array([2.15, 3.4, 3.6])
     stakes = np.array(
         [
-            policy.bet(odds * s, tip="HDA"[seed % 3], derby=False).stakes
+            policy.bet(odds * s, tip="HDA"[seed], derby=False).stakes
             for s in np.linspace(1.2, 0.5, 30)
         ]
     )
@@ -96,12 +128,24 @@ def test_a_uniformly_worse_book_never_gets_a_larger_stake(seed):
     assert np.diff(stakes, axis=0).max() <= 1e-12
 
 
+def test_under_a_model_no_worse_price_gets_a_larger_stake():
+    frame, _, known = world("overconfident", 6000, 0)
+    policy, rng = kc.fit(events_of(frame), arbitrages="stake", **known), np.random.default_rng(0)
+    for _ in range(20):
+        ladder = pd.concat([frame.sample(1, random_state=rng)] * 40)
+        ladder["home"] = np.geomspace(30, 1.05, 40)
+        rows = (
+            policy.bet([r.home, r.draw, r.away], pH=r.pH, pD=r.pD, pA=r.pA)
+            for r in ladder.itertuples()
+        )
+        stakes = [bet["H"] for bet in rows]
+        assert stakes[0] > stakes[-1]
+        assert np.diff(stakes).max() <= 1e-12
+
+
 def test_a_policy_says_why_it_does_not_bet():
-    assert "inside every 95% interval" in kc.fit(events_of(season(200)[0]), TIPPED).reason
-    assert (
-        "not by more than the margin"
-        in kc.fit(events_of(season(5000, edge=0.2, margin=0.3)[0]), TIPPED).reason
-    )
+    assert "could be luck" in kc.fit(events_of(season(200, edge=0.5)[0]), TIPPED).reason
+    assert "no money" in kc.fit(events_of(season(500, margin=0.5)[0]), TIPPED).reason
     policy = kc.fit(events_of(season(3000, edge=0.5)[0]), TIPPED)
     assert "does not cover this book's margin" in policy.why([1.5, 2, 2], tip="H")
     assert "favour no outcome" in policy.why([2.1, 3.4, 3.6], tip=None)
@@ -126,41 +170,153 @@ def test_later_results_move_no_earlier_stake():
         assert (first.stakes[rule][605:] != second.stakes[rule][605:]).any()
 
 
-def test_a_group_never_exceeds_its_bankroll_and_the_record_adds_up():
+@pytest.mark.parametrize("limits", [{}, {"max_stake": {"H": 0.01}, "leverage": 0.3}])
+def test_the_backtest_stakes_a_day_as_a_live_policy_would(limits):
     frame = season(1000, edge=2)[0].assign(day=np.arange(1000) // 50)
     events = events_of(frame, group="day")
-    record = kc.backtest(events, TIPPED, refit_every=200)
-    stakes = record.stakes["plug-in"]
-    assert 0.9 < stakes.reshape(20, -1).sum(axis=1).max() <= 1
+    record = kc.backtest(events, TIPPED, refit_every=200, **limits)
+    policy = kc.fit(events_of(frame[:700], group="day"), TIPPED)
+    live = policy.stakes(frame[750:800].drop(columns="result"), **limits)
+    assert (list(live.index), list(live.columns)) == (list(range(750, 800)), list(ODDS))
+    assert (live.to_numpy() == record.stakes["robust"][750:800]).all()
+    assert 0.9 < live.sum().sum() / limits.get("leverage", 1) <= 1
+    assert (live.H.max() <= 0.01) == bool(limits)
+
+    stakes = record.stakes["half Kelly"]
+    assert (2 * stakes == record.stakes["plug-in"]).all()
     gains = (stakes * events.odds)[np.arange(1000), events.results] - stakes.sum(axis=1)
     returns = np.log1p(gains.reshape(20, 50).sum(axis=1))[2:]
-    close(record["plug-in"][:2], [returns.sum(), returns.std(ddof=1) * 18**0.5])
+    close(record["half Kelly"][:2], [returns.sum(), returns.std(ddof=1) * 18**0.5])
     assert record["no bet"] == (0, 0, 0, 0)
     assert list(record.to_frame().index) == ["robust", "plug-in", "half Kelly", "no bet"]
 
 
-def test_arbitrages_are_reported_apart():
+def test_a_days_stakes_are_the_slate_of_the_laws_behind_the_bets():
+    frame = season(2000, edge=0.6)[0]
+    policy, day = kc.fit(events_of(frame), TIPPED), frame[:4].copy()
+    alone, odds = stakes_of(policy, day), day[list(ODDS.values())].to_numpy()
+    close(policy.stakes(day[:1], leverage=0.99), alone[:1], 1e-9)
+    backed = odds[alone > 0]
+    chances = (alone.sum(axis=1) * (backed - 1) + 1) / backed
+    close(
+        policy.stakes(day).sum(axis=1),
+        kc.slate(chances[:, None], backed[:, None]).stakes[:, 0],
+        1e-9,
+    )
+    day.loc[2, "home"] = None
+    assert policy.stakes(day).any(axis=1).tolist() == [True, True, False, True]
+    assert policy.stakes(day[:0]).shape == (0, 3)
+
+
+def test_arbitrages_are_skipped_alike_unless_they_are_asked_for():
     frame = season(300, edge=1)[0]
     frame.loc[[150, 250], list(ODDS.values())] = 3.3
-    record = kc.backtest(events_of(frame), TIPPED)
-    assert record.arbitrages == 2
-    close(record.arbitrage_log_wealth, 2 * np.log(1.1))
-    assert not record.stakes["plug-in"][[150, 250]].any()
+    events = events_of(frame)
+    record = kc.backtest(events, TIPPED)
+    close([record.arbitrages, record.arbitrage_log_wealth], [2, 2 * np.log(1.1)])
+    assert "apparent arbitrage" in kc.fit(events, TIPPED).why([3.3] * 3, tip="H")
+    for option, staked in (("skip", 0), ("stake", 2)):
+        walked = kc.backtest(events, TIPPED, arbitrages=option).stakes["plug-in"][[150, 250]]
+        live = kc.fit(events, TIPPED, arbitrages=option).stakes(frame.loc[[150, 250]])
+        assert np.count_nonzero(walked) == np.count_nonzero(live) == staked
 
 
-def test_dates_set_the_order_and_other_groups_must_be_in_it():
+def test_a_void_event_refunds_its_stakes():
+    frame = pd.DataFrame({"home": 1.9, "away": 1.9, "result": ["H", "tie", "H", "A"] * 200})
+    two_way, home = {"odds": {"H": "home", "A": "away"}}, {"home": lambda x: x == "H"}
+    with pytest.raises(kc.ModelError, match="give void="):
+        events_of(frame, **two_way)
+    events = events_of(frame, void="Tie", **two_way)
+    record = kc.backtest(events, home)
+    assert record.stakes["robust"][-3, 0] > 0 == np.diff(record.log_wealth["robust"])[-3]
+    settled = kc.fit(events_of(frame[frame.result != "tie"], **two_way), home)
+    close(kc.fit(events, home).bet([1.9, 1.9]).stakes, settled.bet([1.9, 1.9]).stakes)
+
+
+def test_commission_is_charged_on_net_winnings():
+    frame = pd.DataFrame({"home": 3.0, "draw": 3.0, "away": 2.5, "result": list("HDHDHDHDA") * 100})
+    events, away = events_of(frame, commission=0.05), {"away": lambda x: x == "A"}
+    bet, record = kc.fit(events, away).bet([3, 3, 2.5]), kc.backtest(events, away)
+    assert bet["H"] == pytest.approx(bet["D"])
+    close(bet.payouts, 1 + bet["H"] * np.array([0.95, 0.95, -2]))
+    close(np.diff(record.log_wealth["robust"])[-2], np.log1p(0.95 * record.stakes["robust"][-2, 0]))
+
+
+DAYS = pd.Series(pd.Timestamp("2020-01-06") + pd.to_timedelta(np.arange(300) // 5 * 31, unit="D"))
+
+
+@pytest.mark.parametrize(
+    "groups",
+    [
+        DAYS,
+        DAYS.dt.to_period("M"),
+        DAYS.dt.to_period("W"),
+        DAYS.dt.strftime("%Y-%m"),
+        DAYS.map(lambda day: f"{day.year}/{day.month}"),
+        [(day, str(day), day.date(), day.isoformat() + "Z")[i % 4] for i, day in enumerate(DAYS)],
+    ],
+)
+def test_dates_set_the_order(groups):
     frame = season(300, edge=1)[0]
-    dated = frame.assign(day=pd.Timestamp("2020-01-01") + pd.to_timedelta(frame.day, unit="D"))
-    records = [kc.backtest(events_of(f, group="day"), TIPPED) for f in (frame, dated.iloc[::-1])]
-    close(records[0].log_wealth["robust"], records[1].log_wealth["robust"], 1e-7)
-    with pytest.raises(kc.ModelError, match="not in order of time"):
-        kc.backtest(events_of(frame.assign(day=frame.index % 7), group="day"), TIPPED)
-    with pytest.raises(kc.ModelError, match="counts down"):
-        kc.backtest(events_of(frame.iloc[::-1], group="day"), TIPPED)
-    mixed = [
-        (day, str(day), day.date(), day.isoformat() + "Z")[i % 4] for i, day in enumerate(dated.day)
-    ]
-    same = kc.backtest(events_of(frame.assign(day=mixed), group="day"), TIPPED)
-    close(same.log_wealth["robust"], records[0].log_wealth["robust"])
-    with pytest.raises(kc.ModelError, match="row 299, column 'day' is '2020-3-1'"):
-        kc.backtest(events_of(frame.assign(day=[*mixed[:-1], "2020-3-1"]), group="day"), TIPPED)
+    backwards = kc.backtest(events_of(frame.assign(day=groups)[::-1], group="day"), TIPPED)
+    close(
+        backwards.log_wealth["robust"],
+        kc.backtest(events_of(frame, group="day"), TIPPED).log_wealth["robust"],
+        1e-9,
+    )
+
+
+@pytest.mark.parametrize(
+    ("groups", "message"),
+    [
+        (np.arange(300) % 7, "returns to an earlier group"),
+        (-np.arange(300), "counts down"),
+        ([f"round {60 - i // 5}" for i in range(300)], "counts down"),
+        (DAYS.dt.strftime("%d/%m/%Y").to_numpy()[::-1], "counts down"),
+        (DAYS.dt.strftime("%b %Y").to_numpy()[::-1], "counts down"),
+        ([*DAYS[:-1], "soon"], "row 299, column 'day' is 'soon'"),
+    ],
+)
+def test_other_groups_must_be_in_order(groups, message):
+    with pytest.raises(kc.ModelError, match=message):
+        kc.backtest(events_of(season(300)[0].assign(day=groups), group="day"), TIPPED)
+
+
+def test_rows_sorted_by_their_results_are_not_walked():
+    with pytest.raises(kc.ModelError, match="sorted by their results"):
+        kc.backtest(events_of(season(300)[0].sort_values("result")), TIPPED)
+
+
+@pytest.mark.parametrize(
+    ("changes", "options", "message"),
+    [
+        ({}, {}, "give features, or model="),
+        ({}, {"model": {"H": "p"}}, "map each outcome"),
+        ({}, {"model": "p"}, "map each outcome"),
+        ({}, {"model": {"H": "p", "D": "result"}}, "the result"),
+        ({"p": 33}, {"model": {"H": "p", "D": "p"}}, "between 0 and 1"),
+        ({"p": 0.35}, {"model": dict.fromkeys("HDA", "p")}, "sums to 1.05"),
+        ({"p": 0.3}, {"model": dict.fromkeys("HDA", "p")}, "sums to 0.9"),
+        ({}, {"features": TIPPED, "arbitrages": True}, "choose from"),
+    ],
+)
+def test_bad_arguments(changes, options, message):
+    with pytest.raises(kc.ModelError, match=message):
+        kc.fit(events_of(season(30)[0].assign(**{"p": 1 / 3} | changes)), **options)
+
+
+def test_a_model_for_runners():
+    rng, rows = np.random.default_rng(0), []
+    for race in range(500):
+        law = rng.dirichlet(np.full(rng.integers(3, 7), 3))
+        won = rng.multinomial(1, law)
+        rows += [(race, len(law) / 1.1, p, bool(w)) for p, w in zip(law, won)]
+    frame = pd.DataFrame(rows, columns=["race", "price", "p", "won"])
+    frame.loc[0, "p"] = None
+    policy = kc.fit(
+        kc.Events.from_runners(frame, event="race", odds="price", result="won"), model="p"
+    )
+    last = frame[frame.race == 499].drop(columns="won")
+    close(policy.stakes(last), policy.bet(last.price.to_numpy(), p=last.p.to_numpy()).stakes)
+    assert policy.stakes(last).idxmax() == last.p.idxmax()
+    assert "The model is blank in 1 events" in str(policy)

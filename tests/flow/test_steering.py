@@ -60,6 +60,7 @@ def test_a_known_law_meets_the_central_dynamics_and_an_adversary_its_own():
         close(kc.expected(market.prob(lambda y: y == "tip", at=5), law), share, 1e-8)
         paths = kc.simulate(market, law, solution, rng=0)
         close((paths.signals[:, 1:] == "tip").mean(), share, 0.01)
+    close(kc.growth(tipped(40).market, solution.adversary, solution), solution.growth, 1e-8)
     close(kc.plan(market, lambda y: y == "tip").occupancy[5], [0.3, 0.7])
 
 
@@ -100,6 +101,7 @@ def test_the_audit_refuses_signals_outside_their_bounds(monkeypatch):
         (lambda: weather(dynamics=kc.interval(0.1, 0.3)), "upper bound sums to 0.9"),
         (lambda: weather(dynamics=kc.interval(-0.1, 1)), r"must lie in \[0, 1\]"),
         (lambda: weather(dynamics=kc.interval(0, lambda ys: 1)), "reads the history"),
+        (lambda: weather(odds=kc.interval(2, 3)), "only for a market's dynamics"),
         (lambda: kc.solve(tipped(2), "gradient"), "method='dual'"),
         (lambda: tipped(1).market.linear(np.ones((2, 2))), "needs known dynamics"),
         (

@@ -148,7 +148,7 @@ def test_polars_gives_what_pandas_does():
     close(first_bet(pl.DataFrame(np.array([[5, 10 / 3, 2]]))), [0.2, 0.3, 0.5])
     frame = season(600, edge=0.6)[0]
     mine, theirs = (kc.fit(events_of(f), FEATURES) for f in (frame, pl.from_pandas(frame)))
-    assert mine.intervals == theirs.intervals
+    assert mine.weights == theirs.weights
     prices = frame[["home", "draw", "away"]]
     for convert in (kc.implied_probabilities, lambda f: kc.decimal_odds(f, "decimal")):
         pd.testing.assert_frame_equal(convert(pl.from_pandas(prices)), convert(prices))

@@ -149,6 +149,17 @@ def test_models_that_exclude_each_other(known):
         kc.solve(kc.Problem(COIN, known))
 
 
+def test_a_conflict_names_the_model_whose_zero_causes_it():
+    with pytest.raises(kc.InfeasibleError) as raised:
+        kc.solve(kc.Problem(COIN, [COIN.divergence([1, 0]) <= 5, COIN.mean([0, 1]) >= 0.1]))
+    assert raised.value.constraints == (0, 1)
+
+
+def test_a_transport_beside_a_tiny_divergence():
+    kinds = ["divergence", "transport", "signals"]
+    assert kc.solve(kc.catalog.random(861, margin=1e-4, kinds=kinds)).certificate.gap < 1e-8
+
+
 def test_check_judges_bets_against_a_model():
     market = weather()
     problem = kc.Problem(market, market.divergence(MODEL) <= 0.02)

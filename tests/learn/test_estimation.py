@@ -158,3 +158,15 @@ def test_the_dynamics_take_their_share_of_the_risk():
     assert (moves.lower.array <= moves.array).all()
     with pytest.raises(kc.ModelError, match="give estimate_dynamics a higher one"):
         kc.estimate(estimated, lambda x: x, confidence=0.99, **records)
+
+
+def test_estimated_dynamics_are_matched_by_label():
+    growths = []
+    for outcomes, signals in (([0, 1], ["s", "t"]), ([1, 0], ["t", "s"])):
+        moves = kc.estimate_dynamics(outcomes, signals, xs=[0, 0, 1] * 90, ys=list("sstss") * 54)
+        market = kc.Market(2, ["s", "t"], 3, 2, moves, 0.5)
+        known = market.prob(lambda x: x == 1, given=lambda y: y == "s") >= 0.9
+        growths.append(kc.solve(kc.Problem(market, known)).growth)
+    close(*growths)
+    with pytest.raises(kc.ModelError, match="unknown label"):
+        kc.Market(["a", "b"], ["s", "t"], 3, 2, moves, 0.5)

@@ -90,6 +90,7 @@ def test_stakes_that_are_not_the_best_are_refused(monkeypatch):
         (([[0.6, 0.4]], [[2, 0.5]]), {}, "at least 1"),
         (([[0.6, 0.4]], [[2, math.nan]]), {}, "odds"),
         (([[0.6, 0.4]], [2, 2, 2]), {}, "odds has shape"),
+        (([{"H": 0.6, "A": 0.4}], 2), {}, "one DataFrame"),
         (([], 2), {}, "a row for each event"),
         (([0.6, 0.7], 2), {"min_stake": 0.5}, "can lose everything"),
         (([0.6, 0.7], 2), {"min_stake": 0.2, "max_stake": 0.1}, "exceeds"),

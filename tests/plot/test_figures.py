@@ -86,3 +86,11 @@ def test_axes_with_fixed_ticks_or_a_log_scale(settings):
         locator = ax.xaxis.get_major_locator()
         function(argument, ax=ax).figure.canvas.draw()
         assert ax.xaxis.get_major_locator() is locator
+
+
+@pytest.mark.parametrize("kind", ["divergence", "transport"])
+def test_the_simplex_shades_only_what_is_near_a_model(kind):
+    race = kc.Market(3, odds=[2.4, 3, 3.6])
+    axes = kc.plot.simplex(kc.Problem(race, getattr(race, kind)([0.6, 0.2, 0.2]) <= 0.03))
+    (shaded,) = (drawn for drawn in axes.collections if getattr(drawn, "filled", False))
+    assert 0.03 < np.ptp(shaded.get_paths()[0].vertices, axis=0).max() < 0.3

@@ -68,6 +68,8 @@ def test_bad_input():
     for build, message in [
         (lambda: program.solve(program.stakes[0] >= 0.6), "no stakes meet"),
         (lambda: program.solve(other.tables[0] >= 0.1), "this program's stakes"),
+        (lambda: program.solve(program.stakes[0] <= np.nan), "holds NaN"),
+        (lambda: program.solve(program.stakes[0] <= cp.Variable(boolean=True)), "integer"),
         (lambda: program.tables, "side='adversary'"),
         (lambda: other.stakes, "side='bettor'"),
         (lambda: kc.to_cvxpy(forecast(), side="house"), "choose from"),

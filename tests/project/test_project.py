@@ -64,9 +64,17 @@ def test_the_football_example(tmp_path):
         "%d/%m/%y"
     )
     frame.to_csv(tmp_path / "league.csv", index=False, encoding="utf-8-sig")
-    assert "No bet" in run("examples/football.py", tmp_path / "league.csv").stdout
-    frame.to_csv(tmp_path / "league.csv", index=False, sep=";")
-    assert "comma-separated" in run("examples/football.py", tmp_path / "league.csv").stderr
+    printed = run("examples/football.py", tmp_path / "league.csv").stdout
+    assert "No bet" in printed
+    other = frame.rename(columns=lambda name: name.replace("B365", "WH"))
+    other.to_csv(tmp_path / "league.csv", index=False, sep=";")
+    assert run("examples/football.py", tmp_path / "league.csv").stdout == printed.replace(
+        "B365", "WH"
+    )
+    assert (
+        "It has: WH"
+        in run("examples/football.py", "--bookmaker=PS", tmp_path / "league.csv").stderr
+    )
 
 
 def test_the_bus_example_recovers_the_costs_of_simulated_buses(tmp_path):
