@@ -24,7 +24,7 @@ from kelly_cvx.inputs.distributions import Distributions
 from kelly_cvx.inputs.roles import Role
 from kelly_cvx.inputs.values import Values
 from kelly_cvx.numerics.arrays import Array, log
-from kelly_cvx.numerics.hessians import gram
+from kelly_cvx.numerics.hessians import GramSum
 
 _UNSTAKED = 1e-15  # for each asset: what stakes that sum to one can leave over by rounding
 
@@ -48,6 +48,17 @@ class Bets(NamedTuple):
         """The stakes."""
         return np.exp(self.log_stakes) if self.signed is None else self.signed
 
+    @classmethod
+    def joined(cls, layers: "Sequence[Bets]") -> "Bets":
+        """Put the bets of some layers side by side."""
+        log_stakes, cash, signed = zip(*layers, strict=True)
+        exact = (
+            None
+            if all(own is None for own in signed)
+            else np.hstack([bets.stakes for bets in layers])
+        )
+        return cls(np.hstack(log_stakes), np.concatenate(cash), exact)
+
     def at(self, nodes: Array | slice) -> "Bets":
         """Give the bets of some of the nodes."""
         signed = None if self.signed is None else self.signed[:, nodes]
@@ -62,9 +73,9 @@ class Reply:
     log_prices: Array
     temperature: Array | float
 
-    def curvature(self, mass: Array, advantage: Array) -> Array:
-        """Give the layer's share of the Hessian of E[V], from Q - V along each direction."""
-        return gram(self.law * (mass / self.temperature), advantage)
+    def add_curvature(self, hessian: GramSum, mass: Array, advantage: Array) -> None:
+        """Add the layer's share of the Hessian of E[V], from Q - V along each direction."""
+        hessian.add(self.law * (mass / self.temperature), advantage)
 
 
 class Growth(NamedTuple):

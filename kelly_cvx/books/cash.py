@@ -17,7 +17,8 @@ import numpy as np
 from kelly_cvx.books.book import Bets, Reply, within_budget
 from kelly_cvx.books.odds import FAIR, Odds
 from kelly_cvx.numerics.arrays import TINY, Array, log
-from kelly_cvx.numerics.filling import LEAST_EXPONENT, LOWEST, SHARP, Threshold, shifting
+from kelly_cvx.numerics.filling import LEAST_EXPONENT, LOWEST, SHARP, Threshold, add_shifts
+from kelly_cvx.numerics.hessians import GramSum
 from kelly_cvx.numerics.softmax import log_softmax, softmax
 
 _TIE = 3e-10  # an edge in log payout below this is rounding, and gets no stake
@@ -29,10 +30,10 @@ class _FilledReply(Reply):
     charge: float
     """The weight of KL(p‖P_odds) in the nodes whose prices are free."""
 
-    def curvature(self, mass: Array, advantage: Array) -> Array:
+    def add_curvature(self, hessian: GramSum, mass: Array, advantage: Array) -> None:
         response = mass / max(self.charge * (1 + self.charge), SHARP)
-        shifts = shifting(self.law * self.unfilled, response, advantage)
-        return Reply.curvature(self, mass, advantage) + shifts
+        Reply.add_curvature(self, hessian, mass, advantage)
+        add_shifts(hessian, self.law * self.unfilled, response, advantage)
 
 
 class OddsWithCash(Odds):

@@ -20,6 +20,7 @@ from kelly_cvx.inputs.axes import Axes
 from kelly_cvx.inputs.roles import HOLDINGS, PAYOFFS
 from kelly_cvx.inputs.values import Values
 from kelly_cvx.numerics.arrays import TINY, Array, log
+from kelly_cvx.numerics.hessians import GramSum
 from kelly_cvx.numerics.softmax import softmax
 
 NO_EDGE = 1e-13
@@ -32,14 +33,15 @@ CERTIFIED = 1e-8
 class _PortfolioReply(Reply):
     portfolios: Portfolios
 
-    def curvature(self, mass: Array, advantage: Array) -> Array:
+    def add_curvature(self, hessian: GramSum, mass: Array, advantage: Array) -> None:
         # The prices move too, with what each outcome's price is worth.
         solved = self.portfolios
         weights = mass / self.temperature**2 / (solved.marginal * solved.prices).sum(axis=1)
         change = np.zeros((*solved.marginal.shape, advantage.shape[2]))
         change[:, : len(advantage)] = advantage.transpose(1, 0, 2)
         change *= solved.marginal[..., None]
-        return Reply.curvature(self, mass, advantage) + solved.response(weights, change)
+        Reply.add_curvature(self, hessian, mass, advantage)
+        solved.add_response(hessian, weights, change)
 
 
 class Payoffs(Book):

@@ -13,11 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from kelly_cvx.numerics.arrays import Array
-from kelly_cvx.numerics.hessians import gram
+from kelly_cvx.numerics.hessians import GramSum
 from kelly_cvx.numerics.interior import FIRST_CENTRING, barrier_for, step_for
 
 _MAX_STEPS = 80
 _FINISHING_STEPS = 2  # at the last barrier, where Newton's method doubles its digits
+_SAME_DIGITS = 15  # decimals: weights that agree to these differ by rounding
 _RIDGE = 1e-15  # redundant assets would make the Newton system singular
 DUST = 3e-10
 """A share of every payout below this comes from the barrier alone."""
@@ -35,12 +36,21 @@ class Portfolios(NamedTuple):
     """a r^(α-1): what a unit of price is worth in each outcome."""
     system: "_System"
 
-    def response(self, weights: Array, change: Array) -> Array:
-        """Sum vᵀ dr over the nodes, for changes v in ``marginal`` along a last axis."""
+    def add_response(self, hessian: GramSum, weights: Array, change: Array) -> None:
+        """Add vᵀ dr over the nodes, for changes v in ``marginal`` along a last axis."""
         system, weights = self.system, weights[:, None]
         d_stakes, d_prices = system.solve(system.compliance[..., None] * change, 0.0)
-        by_prices = gram(weights / system.compliance, d_prices)
-        return by_prices + gram(weights * system.stiffness, d_stakes)
+        hessian.add(weights / system.compliance, d_prices)
+        hessian.add(weights * system.stiffness, d_stakes)
+
+    def at(self, nodes: Array) -> "Portfolios":
+        """Give the solutions of some nodes."""
+        payoffs, system = self.payoffs[nodes], self.system
+        system = _System(
+            payoffs, system.compliance[nodes], system.stiffness[nodes], system.outcomes
+        )
+        prices, stakes, marginal = self.prices[nodes], self.stakes[nodes], self.marginal[nodes]
+        return Portfolios(self.log_prices[nodes], payoffs, prices, stakes, marginal, system)
 
     def cash_suffices(self, outcomes: int) -> Array:
         """Mark the nodes in which the last asset alone covers every outcome, at no more cost."""
@@ -61,6 +71,17 @@ def optimise(payoffs: Array, log_weights: Array, power: Array | float) -> Portfo
 
     Rows beyond the weights are limits: they have none, but their payouts may not be negative.
     """
+    if len(payoffs) == 1:
+        return _follow_central_path(payoffs, log_weights, power)
+    # Many nodes are alike, as the histories that end in one state are. Each kind is solved once.
+    log_weights = log_weights - log_weights.max(axis=1, keepdims=True)
+    numbers = np.hstack([payoffs.reshape(len(payoffs), -1), log_weights.round(_SAME_DIGITS) + 0.0])
+    whole_rows = np.ascontiguousarray(numbers).view(f"V{numbers[0].nbytes}").ravel()
+    _, first, kind = np.unique(whole_rows, return_index=True, return_inverse=True)
+    return _follow_central_path(payoffs[first], log_weights[first], power).at(kind)
+
+
+def _follow_central_path(payoffs: Array, log_weights: Array, power: Array | float) -> Portfolios:
     (nodes, rows, assets), outcomes = payoffs.shape, log_weights.shape[1]
     unit = np.abs(payoffs).max(axis=2)
     unit[unit == 0] = 1

@@ -21,7 +21,7 @@ from kelly_cvx.model.instance import Instance
 from kelly_cvx.model.penalised import PenalisedReply
 from kelly_cvx.numerics import sparse
 from kelly_cvx.numerics.arrays import TINY, Array
-from kelly_cvx.numerics.hessians import gram
+from kelly_cvx.numerics.hessians import GramSum, gram
 from kelly_cvx.numerics.matrices import picking
 
 _SKETCH_ROWS = MOST_DENSE_ROWS
@@ -85,13 +85,13 @@ class Passes:
             rewards = [own + reply.reward(of_weights) for own, reply in zip(rewards, penalised)]
             replies = [reply.along(of_weights) for reply in penalised]
         moves = self.law.moves if isinstance(self.law, Steered) else []
-        hessian = np.zeros((directions.shape[1],) * 2)
+        hessian = GramSum(directions.shape[1])
         for t, advantage, V_next in flow.evaluated(self.law, rewards):
             mass = flow.weights[t] * self.mass.nodes[t]
-            hessian += replies[t].curvature(mass, advantage)
+            replies[t].add_curvature(hessian, mass, advantage)
             if t < len(moves):
-                hessian += moves[t].curvature(mass * self.law[t], V_next)
-        return hessian
+                moves[t].add_curvature(hessian, mass * self.law[t], V_next)
+        return hessian.total()
 
     def sketch(self, rows: Array) -> Array | None:
         """Approximate the Hessian by that of one average round, repeated until it stops by chance.

@@ -18,24 +18,28 @@ def _far_too_often(happened: Array, chances: Array, share: float) -> bool:
     return bool(excess > max(_BEYOND_CHANCE * spread, share * (1 - chances).sum()))
 
 
-def refuse_repeats(source: Source, rows: Array, result: int, implied: Array, won: Array) -> None:
+def refuse_repeats(source: Source, rows: Array, result: int, odds: Array, won: Array) -> None:
     """Refuse rows that are given twice. Rows that are alike by chance differ in their results."""
     import pandas as pd
 
-    alike = np.zeros(len(rows), dtype=int)
-    for column in set(range(source.frame.shape[1])) - {result}:
-        codes, _ = pd.factorize(source.each(column, repr, rows))
-        alike, _ = pd.factorize(alike * len(rows) + codes)
-        if alike.max() == len(rows) - 1:
-            return
-    _, first, sizes = np.unique(alike, return_index=True, return_counts=True)
-    agree = np.bincount(alike, won != won[first][alike]) == 0
-    chances = (implied[first] ** sizes[:, None]).sum(axis=1)
-    if _far_too_often(agree[sizes > 1], chances[sizes > 1], share=0.7):
-        raise ModelError(
-            f"{(sizes - 1)[agree].sum():,} rows repeat another in every column, which would count "
-            "their evidence twice. Is a file given twice? Use frame.drop_duplicates()"
-        )
+    implied = 1 / (odds * (1 / odds).sum(axis=1, keepdims=True))
+    others = (source.each(c, repr, rows) for c in range(source.frame.shape[1]) if c != result)
+    # A column may name each row's file, so the prices are also tried alone.
+    for columns in (odds.T, others):
+        alike = np.zeros(len(rows), dtype=int)
+        for column in columns:
+            alike, _ = pd.factorize(alike * len(rows) + pd.factorize(column)[0])
+            if alike.max() == len(rows) - 1:
+                break
+        _, first, sizes = np.unique(alike, return_index=True, return_counts=True)
+        agree = np.bincount(alike, won != won[first][alike]) == 0
+        chances = (implied[first] ** sizes[:, None]).sum(axis=1)
+        if _far_too_often(agree[sizes > 1], chances[sizes > 1], share=0.7):
+            raise ModelError(
+                f"{(sizes - 1)[agree].sum():,} rows repeat the prices and the result of another, "
+                "which would count their evidence twice. Is a file given twice? See "
+                "DataFrame.drop_duplicates"
+            )
 
 
 def refuse_winners_column(outcomes: tuple[object, ...], implied: Array, won: Array) -> None:

@@ -21,6 +21,8 @@ _VULGAR_FRACTION = re.compile(r"(\d*) ?([¼-¾⅐-⅞])")
 
 def distinct(column: Any) -> tuple[Array, list[Any]]:
     """Give the plain values of a pandas column, and which of them each row holds."""
+    if hasattr(column, "sparse"):
+        column = column.sparse.to_dense()
     if hasattr(column, "cat"):
         values = [None] * (1 + len(column.cat.categories))
         order, found = distinct(column.cat.categories.to_series())
@@ -28,7 +30,7 @@ def distinct(column: Any) -> tuple[Array, list[Any]]:
         return column.cat.codes.to_numpy().astype(int) + 1, values
     try:
         codes, cells = column.factorize(use_na_sentinel=False)
-    except TypeError:  # lists and the like, which cannot be hashed
+    except (TypeError, NotImplementedError):  # lists and the like, which cannot be hashed
         codes, cells = np.arange(len(column)), column
     if column.dtype.kind == "f":
         stored = getattr(column.dtype, "numpy_dtype", column.dtype)

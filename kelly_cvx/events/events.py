@@ -104,12 +104,11 @@ class Events(Immutable, Printable):
         >>> kc.Events.from_frame(frame, odds={"H": "home", "A": "away"}, result="won").results
         array([0, 1])
         """
-        layout = Layout(copy.copy(odds), odds_format, commission, _labels(void))
-        events = cls._of(Source(frame), layout, result, group)
+        layout = Layout(copy.copy(odds), result, odds_format, commission, _labels(void))
+        events = cls._of(Source(frame), layout, group)
         origin, settled = events.compiled, events.results != VOID
-        implied = 1 / (events.odds * (1 + events.margins[:, None]))
         rows, won = origin.rows[settled, 0], events.results[settled]
-        artefacts.refuse_repeats(origin.source, rows, origin.result, implied[settled], won)
+        artefacts.refuse_repeats(origin.source, rows, origin.result, events.odds[settled], won)
         return events
 
     @classmethod
@@ -162,8 +161,8 @@ class Events(Immutable, Printable):
         ]
         if source.find(result, "result") in others:
             raise ModelError(f"result names {result!r}, which event, odds or runner names too")
-        layout = Layout(odds, odds_format, commission, _labels(void), keys, runner)
-        events = cls._of(source, layout, result, group)
+        layout = Layout(odds, result, odds_format, commission, _labels(void), keys, runner)
+        events = cls._of(source, layout, group)
         if np.median(events.margins) < _LEAST_MARGIN:
             raise ModelError(
                 f"1/odds typically sum to only {1 + np.median(events.margins):.2f}, so runners are "
@@ -172,9 +171,9 @@ class Events(Immutable, Printable):
         return events
 
     @classmethod
-    def _of(cls, source: Source, layout: Layout, result: Any, group: Any) -> "Events":
-        column = source.find(result, "result")
-        records, index = layout.read(source, column), source.frame.index
+    def _of(cls, source: Source, layout: Layout, group: Any) -> "Events":
+        column = source.find(layout.result, "result")
+        records, index = layout.read(source), source.frame.index
         rows = {why: index[found].tolist() for why, found in records.skipped.items() if len(found)}
         summary = "; ".join(
             f"{len(found):,} for {why} (index {listing(found, 3)})" for why, found in rows.items()

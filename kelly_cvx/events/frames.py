@@ -51,6 +51,7 @@ class Layout:
     """What the columns of a frame mean, by their names. ``event`` is empty for one row an event."""
 
     odds: Any
+    result: Any
     odds_format: str
     commission: float
     void: dict[Any, Any]
@@ -62,8 +63,9 @@ class Layout:
         """The outcomes' labels, if all events have the same."""
         return () if self.event else tuple(self.odds)
 
-    def read(self, source: Source, result: int | None) -> Records:
-        """Read the events. Upcoming ones have no column of results."""
+    def read(self, source: Source, *, upcoming: bool = False) -> Records:
+        """Read the events. Of upcoming ones, a result can only mark a non-runner."""
+        result = None if upcoming else source.find(self.result, "result")
         return self._by_runner(source, result) if self.event else self._by_event(source, result)
 
     def _prices(self, source: Source, column: int) -> Array:
@@ -106,7 +108,13 @@ class Layout:
 
     def _by_runner(self, source: Source, result: int | None) -> Records:
         prices = self._prices(source, source.find(self.odds, "odds"))
-        place = np.full(len(prices), np.nan) if result is None else self._places(source, result)
+        place = np.full(len(prices), float(_LOST))
+        if result is not None:
+            place = self._places(source, result)
+        elif self.result in source.frame:
+            place[self._places(source, source.find(self.result, "result")) == _WITHDRAWN] = (
+                _WITHDRAWN
+            )
         # A runner with neither a price nor a place never ran. One that ran unpriced could have won.
         absent = (np.isnan(prices) & ~(place >= _LOST)) | (place == _WITHDRAWN)
         rows = self._fields(source, np.flatnonzero(~absent))
@@ -157,7 +165,8 @@ class Layout:
             return np.nan if key is None else _REFUNDED
         if isinstance(key, int | float) and key >= 0 and float(key).is_integer():
             return key
-        if isinstance(key, str) and (place := re.fullmatch(r"=?(\d+)\D*", key)):
+        place = re.fullmatch(r"=?(\d+) ?(\D*)", str(key))
+        if place and place[2] not in _CODES:  # 1st and 1 DH, but not 1 DQ
             return int(place[1])
         if (code := re.sub(r"[\s/._-]", "", str(key))) not in _CODES:
             raise ValueError(

@@ -10,7 +10,9 @@ from kelly_cvx.events import cells
 from kelly_cvx.events.source import Source
 from kelly_cvx.numerics.arrays import Array
 
-_YEAR_FIRST = re.compile(r"\d{4}(-|/|\.\d+\.| ?[qw])", re.IGNORECASE)
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d( |t|$)", re.IGNORECASE)
+# Months, weeks, quarters and seasons, which sort by their numbers.
+_PERIOD = re.compile(r"\d{4}([-/]|[- ]?[qw])\d+|\d{4}-\d\d-\d\d/.*", re.IGNORECASE)
 
 
 class Groups:
@@ -22,18 +24,17 @@ class Groups:
         self._source, self._column, self._rows = source, column, rows
         codes, self._values = pd.factorize(source.each(column, _present, rows))
         texts = pd.Series(map(str, self._values))
-        dates = np.array([bool(_YEAR_FIRST.match(text)) for text in texts])
-        for i in np.flatnonzero(~dates)[: int(dates.any())]:
-            cause = "among dates it must be one too, written as 2024-01-31"
-            raise source.error(rows[np.argmax(codes == i)], column, cause)
-        self.dated = bool(dates.any())
         self.numbered = all(isinstance(value, int | float) for value in self._values)
-
         keys: Any = self._values if self.numbered else np.arange(len(texts))
-        if self.dated:
+        periods = all(map(_PERIOD.fullmatch, texts))
+        self.dated = periods or any(map(_ISO_DATE.match, texts))
+        if periods:
+            keys = texts.map(_numbers)
+        elif self.dated:
             keys = pd.to_datetime(texts.str.upper(), format="ISO8601", utc=True, errors="coerce")
-            if keys.isna().any():  # weeks, quarters or seasons, which sort by their numbers
-                keys = texts.map(_numbers)
+            for i in np.flatnonzero(keys.isna())[:1]:
+                cause = "among dates it must be one too, written as 2024-01-31 or 2024-01-31 16:00"
+                raise source.error(rows[np.argmax(codes == i)], column, cause)
         self.index: Array = pd.factorize(keys, sort=True)[0][codes]
 
     def walk(self) -> tuple[Array, Array]:
@@ -59,7 +60,7 @@ class Groups:
 
         texts = pd.Series(map(str, self._values))
         counts = pd.Series(self._values) if self.numbered else texts.map(_numbers)
-        if not self.numbered and texts.str.contains(r"\d{4}|\d[/.-]\d+[/.-]\d").all():
+        if not self.numbered:
             readings = [
                 pd.to_datetime(texts, format="mixed", dayfirst=first, errors="coerce", utc=True)
                 for first in (True, False)

@@ -7,7 +7,7 @@ import numpy as np
 
 from kelly_cvx.books.limits import Limits
 from kelly_cvx.display import Printable, Summary, listing
-from kelly_cvx.events import upcoming
+from kelly_cvx.events import cells, upcoming
 from kelly_cvx.events.candidate import spans_of
 from kelly_cvx.events.events import Events
 from kelly_cvx.events.features import Features
@@ -116,12 +116,16 @@ class Policy(Immutable, Printable):
         -------
         pandas.DataFrame or pandas.Series
             Fractions of the bankroll, with the frame's index: a column for each outcome, or one
-            stake for each runner. A row without a price has none.
+            stake for each runner. An event with a missing price has none, so leave out a
+            non-runner's row, or mark it in the result's column.
         """
         import pandas as pd
 
         source, layout = Source(frame), self._features.layout
-        limits, found = read_limits(layout.outcomes, max_stake, leverage), layout.read(source, None)
+        limits, found = (
+            read_limits(layout.outcomes, max_stake, leverage),
+            layout.read(source, upcoming=True),
+        )
         stakes = np.zeros((len(source.frame), len(layout.outcomes) or 1))
         if len(found.rows):
             offers, offered = (
@@ -196,6 +200,9 @@ class Policy(Immutable, Printable):
 
 def read_limits(outcomes: tuple[Any, ...], max_stake: Any, leverage: float) -> dict[str, Any]:
     """Check the limits on a slate, and give them as its arguments."""
+    if isinstance(max_stake, Mapping):
+        labels, given = cells.by_key(outcomes, "odds"), cells.by_key(max_stake, "max_stake")
+        max_stake = {labels.get(key, label): max_stake[label] for key, label in given.items()}
     limits = Limits.read(Labels(outcomes or 1, "outcomes"), None, max_stake, leverage, cash=True)
     return {"max_stake": limits.max_stake.squeeze(), "leverage": limits.leverage}
 

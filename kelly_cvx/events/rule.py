@@ -110,10 +110,10 @@ class Record:
         mean_return = market.mean(table(returns, "y x"), name="the candidate's return")
         solution = solve(Problem(market, mean_return >= proved / len(odds)))
         theta = solution.multipliers[0]
-        # The certificate's lower bound, for the stakes as they are really placed.
         log_payouts = np.log1p(net_returns(_following(stakes, offers, theta), odds))
-        least = np.where(odds < np.inf, log_payouts - theta * returns, np.inf).min(axis=1)
-        guarantee = theta * proved + float(least.sum())
+        guarantee = _guaranteed(
+            np.where(odds < np.inf, log_payouts, np.inf), returns, proved, theta
+        )
         return Rule(*evidence, theta, guarantee, solution) if guarantee > 0 else Rule(*evidence)
 
     def _walk_forward(self, order: Array) -> Array:
@@ -133,6 +133,19 @@ class Record:
         if (key := hash(events.tobytes())) not in self._candidates:
             self._candidates[key] = Candidate.fitted(self.offers[events], self.results[events])
         return self._candidates[key]
+
+
+def _guaranteed(log_payouts: Array, returns: Array, proved: float, theta: float) -> float:
+    """Give the certificate's lower bound for the stakes as they are really placed.
+
+    Where they are held to the candidate's, a multiplier below θ gives a better one.
+    """
+    from scipy.optimize import minimize_scalar  # slow to import, and most programs never need it
+
+    def loss(multiplier: float) -> float:
+        return -multiplier * proved - float((log_payouts - multiplier * returns).min(axis=1).sum())
+
+    return -min(loss(theta), float(minimize_scalar(loss, bounds=(0, theta)).fun))
 
 
 def _lots(offers: Offers, results: Array) -> Array:

@@ -30,7 +30,9 @@ class Chain(Flow):
         self.initial = np.zeros(self.sizes[0])
         first = (process.axes.previous or 0) * signals if previous else 0
         self.initial[first : first + signals] = process.initial
-        self.weights = [self.discount ** self.round_of(layer) for layer in range(layers)]
+        self.weights = [1.0] * layers
+        if self.discount < 1:
+            self.weights = [self.discount ** self.round_of(layer) for layer in range(layers)]
         self.transitions = self._transitions(layers - 1)
 
     def _transitions(self, count: int) -> list[Transition]:

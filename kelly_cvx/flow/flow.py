@@ -9,7 +9,7 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 
@@ -20,6 +20,8 @@ from kelly_cvx.flow.sweep import Sweep
 from kelly_cvx.flow.transition import Transition
 from kelly_cvx.inputs.values import Dependence, Values
 from kelly_cvx.numerics.arrays import Array, log
+
+T = TypeVar("T")
 
 _RENORMALISE_EVERY = 32  # layers: rounding would otherwise leak mass over very many rounds
 
@@ -142,6 +144,26 @@ class Flow(ABC):
         """Mark the nodes that are reached in any round of a layer, from those entered."""
         return entered
 
+    # What a flow overrides if it lays the rounds side by side.
+
+    @property
+    def by_round(self) -> "Flow":
+        """The flow that has the rounds one after another, which is how results are read."""
+        return self
+
+    def from_rounds(self, items: Sequence[T], join: Callable[[Sequence[T]], T]) -> list[T]:
+        """Restate something that has an item for each layer of ``by_round``."""
+        return cast(list[T], items)
+
+    def to_rounds(self, items: list[T], cut: Callable[[T, slice], T]) -> list[T]:
+        """Restate something for each layer of ``by_round``. ``cut`` picks some of its nodes."""
+        return items
+
+    @property
+    def key(self) -> tuple[type, Dependence]:
+        """Tells the flows of one process apart."""
+        return type(self), self.depends
+
     # Fields.
 
     def filled(self, field: Field) -> Field:
@@ -165,6 +187,8 @@ class Flow(ABC):
         """Restate a field on a flow that remembers at least as much."""
         if other is self:
             return field
+        if other.by_round is not other:
+            return other.from_rounds(self.restate(field, other.by_round), _side_by_side)
         if isinstance(field, Repeated) and other.uniform:
             return Repeated([field[0][..., next(self.locate(other))[1]]] * len(other))
         return [field[layer][..., nodes] for layer, nodes in self.locate(other)]
@@ -322,6 +346,15 @@ class Flow(ABC):
 def mean_over_x(law: Array, vectors: Array) -> Array:
     """Average vectors of shape (outcomes, nodes, length) under a law, in each node."""
     return np.asarray(np.einsum("xs,xsk->sk", law, vectors))
+
+
+def at_nodes(array: Array, nodes: slice) -> Array:
+    """Pick some nodes out of one layer of a field."""
+    return array[..., nodes]
+
+
+def _side_by_side(field: Sequence[Array]) -> Array:
+    return np.concatenate(field, axis=-1)
 
 
 def _same(first: Array, second: Array) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 from kelly_cvx.errors import ModelError, TooLargeError
 from kelly_cvx.flow.branches import Branches
 from kelly_cvx.flow.chain import Chain
+from kelly_cvx.flow.decoupled import MAX_FOLDED_SIGNALS, Decoupled
 from kelly_cvx.flow.flow import Flow
 from kelly_cvx.flow.fold import Fold
 from kelly_cvx.flow.process import Process
@@ -35,11 +36,31 @@ class Layouts:
     def __init__(self, process: Process) -> None:
         self._process = process
         self._built: dict[Dependence, Chain] = {}
+        self._decoupled: dict[Chain, Decoupled] = {}
 
     def smallest(self, depends: Dependence) -> Flow:
         """Give the smallest flow that can hold quantities with this dependence."""
         depths = self._depths(depends)
         return self._fold(depends, depths[0]) if depths else self.exact(depends)
+
+    def has_every_round(self, depends: Dependence) -> bool:
+        """Tell whether every flow that can serve this dependence has a layer for each round."""
+        return self._process.horizon <= MAX_ROUNDS and not self._depths(depends)
+
+    def decoupled(self, depends: Dependence) -> Flow | None:
+        """Give all the rounds as one, if no outcome changes what follows it."""
+        process, depends = self._process, depends | self._process.depends
+        if depends.history or depends.previous or process.bounds or process.terminal is not None:
+            return None
+        if process.markov_dynamics.shape[1] > 1 or process.horizon == 1:
+            return None
+        rounds = self.smallest(depends)
+        assert isinstance(rounds, Chain)
+        if isinstance(rounds, Fold) and rounds.sizes[0] > MAX_FOLDED_SIGNALS:
+            return None
+        if rounds not in self._decoupled:
+            self._decoupled[rounds] = Decoupled(rounds)
+        return self._decoupled[rounds]
 
     def search(
         self,

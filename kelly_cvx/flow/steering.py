@@ -15,7 +15,8 @@ from kelly_cvx.flow.layers import Field
 from kelly_cvx.flow.transition import Transition
 from kelly_cvx.numerics import sparse
 from kelly_cvx.numerics.arrays import Array
-from kelly_cvx.numerics.filling import Threshold, shifting
+from kelly_cvx.numerics.filling import Threshold, add_shifts
+from kelly_cvx.numerics.hessians import GramSum
 
 _NO_CHOICE = 1e-13  # bounds that leave less room than this state one law
 
@@ -102,12 +103,12 @@ class Steering(Transition):
         self.bounds, self.chances = bounds, chances
         self._unfilled, self._smoothing = unfilled, smoothing
 
-    def curvature(self, mass: Array, V: Array) -> Array:
-        """Give the choice's share of the Hessian, from the cells' mass and directions of V'."""
+    def add_curvature(self, hessian: GramSum, mass: Array, V: Array) -> None:
+        """Add the choice's share of the Hessian, from the cells' mass and directions of V'."""
         assert self._unfilled is not None
         free = self.bounds.free
         ahead = V[self.bounds.successors[:, free]]
-        return shifting(self._unfilled, mass[free] / self._smoothing, ahead)
+        add_shifts(hessian, self._unfilled, mass[free] / self._smoothing, ahead)
 
 
 class Steered(list[Array]):

@@ -106,6 +106,8 @@ def _out_of_range(problem: Problem, i: int, components: list[int]) -> Infeasible
 
 def _extreme(statistic: Expectation, k: int, sign: int) -> float:
     """Find the greatest or least value of a component, or NaN if the horizon is too long to."""
+    if decoupled := statistic.owner.layouts.decoupled(statistic.depends):
+        return _extreme_on(statistic, k, sign, decoupled)[0]
     try:
         return statistic.owner.layouts.search(
             statistic.depends, partial(_extreme_on, statistic, k, sign)

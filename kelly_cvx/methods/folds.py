@@ -19,7 +19,10 @@ def on_settled_flow(
     patience: float = math.inf,
 ) -> Fit[Result]:
     """Solve on ever deeper folds, each from the last multipliers. See ``Layouts.search``."""
-    start = None
+    start, layouts = None, problem.market.layouts
+    depends = problem.depends | (depends or Dependence())
+    if decoupled := layouts.decoupled(depends):
+        return solve(problem.on(decoupled), None)
 
     def attempt(flow: Flow) -> tuple[Fit[Result] | None, bool] | None:
         nonlocal start
@@ -34,8 +37,6 @@ def on_settled_flow(
         start = fit.result.theta
         return fit, fit.result.settled
 
-    fit = problem.market.layouts.search(
-        problem.depends | (depends or Dependence()), attempt, patience
-    )
+    fit = layouts.search(depends, attempt, patience)
     assert fit is not None
     return fit

@@ -88,7 +88,8 @@ def directed_information(market: Market, law: Law | Quantity) -> float:
             f"each state, and the limit is {MAX_SEQUENCE_CELLS:,} of those. Shorten the horizon; "
             "causal_entropy has no such limit"
         )
-    flow, mass = carried(known, Dependence())
+    flow = known.market.layouts.exact(known.flow.depends)
+    mass = flow.forward(known.on(flow))
     joint, before, entropy = flow.initial[:, None], 0.0, 0.0  # by node, and outcomes so far
     for t, weight in enumerate(flow.weights):
         cells: Array = mass.law[t][:, :, None] * joint
@@ -137,6 +138,8 @@ def carried(law: CompiledLaw, depends: Dependence) -> tuple[Flow, Mass]:
         chances = law.on(flow)
         return (flow, chances), flow.settled(chances)
 
+    if decoupled := law.market.layouts.decoupled(depends | law.flow.depends):
+        return decoupled, decoupled.forward(law.on(decoupled))
     flow, chances = law.market.layouts.search(depends | law.flow.depends, attempt)
     flow.require_well_posed([chances[0] > 0])
     return flow, flow.forward(chances)

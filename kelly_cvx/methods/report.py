@@ -1,15 +1,20 @@
 """Restate a certified answer in the user's terms."""
 
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from kelly_cvx.ascent.objective import Fit
+from kelly_cvx.books.book import Bets
 from kelly_cvx.display import listing
+from kelly_cvx.dual.passes import Passes
+from kelly_cvx.flow.flow import Flow, at_nodes
 from kelly_cvx.flow.layers import finite
 from kelly_cvx.model.features import Features
-from kelly_cvx.model.problem import Problem
+from kelly_cvx.model.instance import Instance
+from kelly_cvx.model.problem import CompiledProblem, Problem
 from kelly_cvx.model.statistics import Conditional
 from kelly_cvx.numerics.arrays import Array
 from kelly_cvx.results.answer import Answer
@@ -40,17 +45,21 @@ def solution(
     answer, market = fit.result, problem.market
     instance, flow = answer.instance, answer.instance.flow
     multipliers, moments, empty = _by_constraint(problem, answer)
-    reached = flow.reach(finite(instance.log_p_odds)) if instance.is_narrowed else None
+    bets, reached = flow.to_rounds(answer.bets, Bets.at), None
+    if instance.is_narrowed:
+        reached = flow.to_rounds(flow.reach(finite(instance.log_p_odds)), at_nodes)
     audited = stats.polished or not stats.solver
     witness = (
         Witness(problem.compiled, instance, answer.theta, answer.mass.law) if audited else None
     )
-    values = ValueFunction(instance, answer.theta, answer.sweep)
+    later = None if flow.by_round is flow else partial(_recursed, problem.compiled, instance)
+    values = ValueFunction(instance, answer.theta, answer.sweep, recurse=later)
     cautious = [np.ones(flow.sizes[0], dtype=bool)] if drawdown_binds else None
     return Solution(
         problem,
         Strategy(
-            market, CompiledStrategy(market.compiled, flow, answer.bets, reached, witness, cautious)
+            market,
+            CompiledStrategy(market.compiled, flow.by_round, bets, reached, witness, cautious),
         ),
         Law(market, flow, answer.mass.law),
         multipliers,
@@ -62,6 +71,17 @@ def solution(
         replace(stats, trace=fit.trace),
         (*_notes(problem, answer, multipliers, empty), *_accuracy(answer, stats, bettors)),
     )
+
+
+def _recursed(problem: CompiledProblem, decoupled: Instance, theta: Array) -> ValueFunction:
+    """Run the recursion that a decoupled solve did not need, for a user who reads V or Q."""
+
+    def attempt(flow: Flow) -> tuple[ValueFunction, bool]:
+        log_p_odds = decoupled.flow.restate(decoupled.log_p_odds, flow)
+        passes = Passes(problem.on(flow).narrowed(log_p_odds, flow.reachable), theta)
+        return ValueFunction(passes.instance, theta, passes.sweep), passes.sweep.settled
+
+    return problem.market.layouts.search(problem.depends, attempt)
 
 
 def conic_stats(
@@ -98,8 +118,9 @@ def _by_constraint(
         if isinstance(constraint.statistic, Conditional)
     }
     if ratios:
-        joint = Features(flow.process, [ratio.joint for ratio in ratios.values()])
-        condition = Features(flow.process, [ratio.condition for ratio in ratios.values()])
+        of = partial(Features, flow.process, timed=flow.depends.timed)
+        joint = of([ratio.joint for ratio in ratios.values()])
+        condition = of([ratio.condition for ratio in ratios.values()])
         chance = condition.evaluate(flow, mass)
         usual = condition.evaluate(flow, flow.forward(flow.implied))
         avoided = chance <= (_AVOIDED if instance.kinked else 0.0) * usual

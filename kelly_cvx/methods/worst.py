@@ -84,12 +84,13 @@ def worst_case(
     log_payouts = partial(bets.log_payouts, compiled.market)
     witness, flow = bets.witness, bets.flow
     if witness and witness.problem is compiled and (flow.repeats or flow.cells > _SIMPLEX_CELLS):
+        flow = witness.instance.flow
         # A solution's strategy brings the optimum along, which is quicker to check than to find.
         paid, mass = list(log_payouts(flow)), flow.forward(witness.law)
         audited = audit_worst_case(witness.instance, paid, witness.theta, mass)
         if audited.error <= accuracy:
             return _reported(problem, audited)
-    return _reported(problem, least_expected(problem, log_payouts, flow.depends, accuracy))
+    return _reported(problem, least_expected(problem, log_payouts, bets.flow.depends, accuracy))
 
 
 def least_expected(

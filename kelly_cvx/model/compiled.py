@@ -2,6 +2,7 @@
 
 import math
 import uuid
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -35,7 +36,7 @@ class CompiledMarket:
     """If the dynamics were counted from a record, the chance that their bounds hold."""
     identity: uuid.UUID = field(default_factory=uuid.uuid4)
     """Tells markets apart, and survives pickling."""
-    _books: dict[Dependence, list[Book]] = field(default_factory=dict)
+    _books: dict[Hashable, list[Book]] = field(default_factory=dict)
 
     @property
     def axes(self) -> Axes:
@@ -61,9 +62,9 @@ class CompiledMarket:
 
     def book(self, flow: Flow) -> list[Book]:
         """Give the book of each layer of a flow."""
-        if flow.depends not in self._books:
-            self._books[flow.depends] = self.offer.on(flow, flow.log_p_odds)
-        return self._books[flow.depends]
+        if flow.key not in self._books:
+            self._books[flow.key] = self.offer.on(flow, flow.log_p_odds)
+        return self._books[flow.key]
 
     def require_solvent(self) -> None:
         """Refuse limits on the stakes under which ruin cannot be avoided."""

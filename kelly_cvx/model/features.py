@@ -4,9 +4,10 @@ Row k has the moment E[Σ_t discount^t f_k(t, cell)]. Each f_k is scaled to a ra
 moved to touch zero if it does not, so that the units a user chose cannot affect any answer.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -20,7 +21,7 @@ from kelly_cvx.knowledge.deviation import Deviation
 from kelly_cvx.model.terms import Expectation, Term, Yardstick
 from kelly_cvx.numerics import sparse
 from kelly_cvx.numerics.arrays import Array
-from kelly_cvx.numerics.hessians import gram
+from kelly_cvx.numerics.hessians import GramSum
 from kelly_cvx.numerics.matrices import Matrix, Sparse, absolute, column_ranges, fastest
 
 
@@ -30,6 +31,8 @@ class _Block:
 
     values: Values
     at: int | None
+    rounds: Array
+    """The one round that each column counts in, or -1 if it counts in all."""
     rows: Array
     factor: Array
     centre: Array
@@ -46,6 +49,8 @@ class _Block:
 class Features:
     """The feature of every row. Each group of rows in ``together`` shares one scale.
 
+    If they are ``timed``, they are laid out only on flows that have a layer for each round.
+
     Attributes
     ----------
     scale, shift : numpy.ndarray
@@ -59,7 +64,12 @@ class Features:
     """
 
     def __init__(
-        self, process: Process, statistics: Sequence[Expectation], together: Sequence[slice] = ()
+        self,
+        process: Process,
+        statistics: Sequence[Expectation],
+        together: Sequence[slice] = (),
+        *,
+        timed: bool = False,
     ) -> None:
         self._process = process
         groups: dict[Any, list[tuple[Term, Array]]] = defaultdict(list)
@@ -71,10 +81,13 @@ class Features:
             if statistic.yardstick:
                 self.yardsticks[self.size] = statistic.yardstick
             for term in statistic.terms:
-                groups[term.values.shape, bool(term.values.levels), term.at].append((term, rows))
+                # A block for each of many rounds would cost a pass over all the rounds each.
+                joins = timed and term.at is not None and not term.values.levels
+                when = "any one round" if joins else term.at
+                groups[term.values.shape, bool(term.values.levels), when].append((term, rows))
             constants.append(np.broadcast_to(statistic.constant, statistic.size))
             self.size += statistic.size
-        self._blocks = [_merged(group) for group in groups.values()]
+        self._blocks = [_merged(group, process) for group in groups.values()]
         self.shift = np.concatenate(constants) + self._total(lambda b: b.factor * b.centre)
 
         ranges = np.zeros(self.size)
@@ -96,8 +109,9 @@ class Features:
         """Total an amount for each column over the rounds, and onto the rows."""
         total = np.zeros(self.size)
         for block in self._blocks:
-            weight = self._process.weight_of(block.at)
-            total += weight * np.bincount(block.rows, each_round(block), self.size)
+            process = self._process
+            weights = np.where(block.rounds < 0, process.weight, process.discount**block.rounds)
+            total += np.bincount(block.rows, weights * each_round(block), self.size)
         return total
 
     def _coefficients(self, block: _Block) -> Array:
@@ -116,8 +130,11 @@ class Features:
         """Give the constant that was taken out of each layer's reward."""
         constants = np.zeros(len(flow))
         for block in self._blocks:
-            layers = slice(None) if block.at is None else flow.layer_of(block.at)
-            constants[layers] += theta[block.rows] * self._coefficients(block) @ block.centre
+            taken = theta[block.rows] * self._coefficients(block) * block.centre
+            if block.rounds[0] < 0:
+                constants += taken.sum()
+            else:
+                np.add.at(constants, [flow.layer_of(t) for t in block.rounds.tolist()], taken)
         return constants
 
     def deviations(self, flow: Flow) -> list[tuple[Deviation, ...]]:
@@ -160,7 +177,10 @@ class Features:
     def variance(self, flow: Flow, mass: Mass, directions: Array) -> Array:
         """Give how the moments respond along some directions when a law is tilted along them."""
         advantages = self.advantages(flow, mass.law, directions)
-        return np.asarray(sum(gram(flow.weights[t] * mass.cells(t), A) for t, A in advantages))
+        variance = GramSum(directions.shape[1])
+        for t, advantage in advantages:
+            variance.add(flow.weights[t] * mass.cells(t), advantage)
+        return variance.total()
 
     def matrix(self, flow: Flow) -> Sparse:
         """Write f out as a sparse matrix, from the cells of a :class:`Stack` to the rows."""
@@ -185,7 +205,7 @@ def _amounts(deviations: Sequence[Deviation], law: Array) -> Array:
     return np.array([deviation.of(law) for deviation in deviations])
 
 
-def _merged(group: list[tuple[Term, Array]]) -> _Block:
+def _merged(group: list[tuple[Term, Array]], process: Process) -> _Block:
     terms, rows = zip(*group, strict=True)
     matrices = [term.values.matrix for term in terms]
     if len(matrices) == 1:
@@ -203,4 +223,18 @@ def _merged(group: list[tuple[Term, Array]]) -> _Block:
         matrix.data -= centre[matrix.indices]  # a column that misses zero has no gaps
     factor = np.concatenate([term.factor for term in terms])
     values, at = terms[0].values.having(matrix), terms[0].at
-    return _Block(values, at, np.concatenate(rows), factor, centre, least - centre, most - centre)
+    rounds = np.concatenate([np.full(t.values.width, -1 if t.at is None else t.at) for t in terms])
+    if np.ptp(rounds):
+        values, at = _each_in_its_round(values, rounds, int(process.horizon)), None
+    least, most = least - centre, most - centre
+    return _Block(values, at, rounds, np.concatenate(rows), factor, centre, least, most)
+
+
+def _each_in_its_round(values: Values, rounds: Array, horizon: int) -> Values:
+    """Restate some values over all the rounds, with each column zero outside its own."""
+    points, entries = math.prod(values.shape[1:]), sparse.coo_array(values.matrix)
+    own_round, (t, point) = rounds[entries.col], np.divmod(entries.row, points)
+    kept = (t == own_round) | (values.shape[0] == 1)
+    places = (own_round * points + point)[kept], entries.col[kept]
+    matrix = sparse.csr_array((entries.data[kept], places), (horizon * points, values.width))
+    return replace(values, matrix=matrix, shape=(horizon, *values.shape[1:]))

@@ -18,6 +18,7 @@ from kelly_cvx.knowledge.divergence import Divergence
 from kelly_cvx.knowledge.transport import Transport
 from kelly_cvx.model.transported import Transported
 from kelly_cvx.numerics.arrays import TINY, Array
+from kelly_cvx.numerics.hessians import GramSum
 
 
 @dataclass(slots=True, eq=False)
@@ -48,14 +49,14 @@ class PenalisedReply(Reply):
         """Give the reply whose curvature is along those changes too."""
         return replace(self, directions=directions)
 
-    def curvature(self, mass: Array, advantage: Array) -> Array:
-        """Give the layer's share of the Hessian of E[V]."""
+    def add_curvature(self, hessian: GramSum, mass: Array, advantage: Array) -> None:
+        """Add the layer's share of the Hessian of E[V]."""
         if self.transported is None:
-            return self.of_book.curvature(mass, advantage)
-        assert self.directions is not None
-        return self.transported.curvature(
-            mass, advantage, dict(zip(self.deviations, self.directions))
-        )
+            self.of_book.add_curvature(hessian, mass, advantage)
+        else:
+            assert self.directions is not None
+            of_weights = dict(zip(self.deviations, self.directions))
+            hessian.add_matrix(self.transported.curvature(mass, advantage, of_weights))
 
 
 class Penalised:

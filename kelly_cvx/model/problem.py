@@ -55,7 +55,8 @@ class CompiledProblem:
             rows.append(np.arange(first, count).reshape(-1, size))
             depends |= constraint.statistic.depends
         together = [own for _, allowed, own in parts if not allowed.separable]
-        features = Features(market.process, [statistic for statistic, _, _ in parts], together)
+        statistics, timed = [own for own, _, _ in parts], market.layouts.has_every_round(depends)
+        features = Features(market.process, statistics, together, timed=timed)
         sets = [
             allowed.rescaled(features.shift[own], features.scale[own]) for _, allowed, own in parts
         ]

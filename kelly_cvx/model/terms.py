@@ -1,6 +1,6 @@
 """Expectations of features, before anything is asked of them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -40,13 +40,13 @@ class Yardstick:
     """What a deviation of one is, in the user's units."""
     definite: bool
     """Whether only the model itself has no deviation."""
-    _laid_out: dict[Dependence, list[Deviation]] = field(default_factory=dict)
+    _laid_out: dict[Hashable, list[Deviation]] = field(default_factory=dict)
 
     def on(self, flow: Flow) -> list[Deviation]:
         """Give the deviation of each layer."""
-        if flow.depends not in self._laid_out:
-            self._laid_out[flow.depends] = each(self.kind, self.model.on(flow))
-        return self._laid_out[flow.depends]
+        if flow.key not in self._laid_out:
+            self._laid_out[flow.key] = each(self.kind, self.model.on(flow))
+        return self._laid_out[flow.key]
 
     def is_left_by(self, flow: Flow, mass: Mass) -> bool:
         """Tell whether a law uses an outcome that the model rules out, at an infinite deviation."""

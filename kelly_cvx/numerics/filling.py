@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kelly_cvx.numerics.arrays import TINY, Array
-from kelly_cvx.numerics.hessians import gram
+from kelly_cvx.numerics.hessians import GramSum
 
 SHARP = 1e-15
 """Stands for no smoothing: it blends only exact ties."""
@@ -53,13 +53,13 @@ class Threshold(NamedTuple):
         return np.asarray(np.minimum((gains - self.gain) / self.smoothing + self.log_share, 0.0))
 
 
-def shifting(unfilled: Array, weights: Array, directions: Array) -> Array:
-    """Give the weighted covariance of some directions of the gains, over the unfilled places.
+def add_shifts(hessian: GramSum, unfilled: Array, weights: Array, directions: Array) -> None:
+    """Add the weighted covariance of some directions of the gains, over the unfilled places.
 
     Among those only the smoothing resists a shift, so this is the curvature times ε.
     """
     shares = unfilled / np.maximum(unfilled.sum(axis=0), TINY)
-    return gram(weights * unfilled, directions - np.einsum("xs,xsk->sk", shares, directions))
+    hessian.add(weights * unfilled, directions - np.einsum("xs,xsk->sk", shares, directions))
 
 
 def marginal_gain(gains: Array, room: Array, amount: float) -> Array:

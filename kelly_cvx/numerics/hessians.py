@@ -12,6 +12,7 @@ FLAT = 1e-14
 _LEAST_DIAGONAL = 1e-12  # relative to a row's size: keeps a row of rounding from being scaled up
 _WELL_CONDITIONED = 1e-11  # the least reciprocal condition number at which Cholesky is trusted
 _UNDERFLOWS = 1e-140  # products of such entries are subnormal, and a hundred times slower
+_MANY_VECTORS = 500  # past which a product's cost is in its vectors, and not in its result
 _WIDE = 16  # columns, past which that slowdown outweighs a pass to remove them
 
 
@@ -34,12 +35,44 @@ class Spectrum(NamedTuple):
         return FLAT * max(float(self.values[-1]), 1.0)
 
 
+class GramSum:
+    """A sum of weighted outer products. Few vectors at a time are gathered into one product."""
+
+    def __init__(self, length: int) -> None:
+        self._total = np.zeros((length, length))
+        self._waiting: list[Array] = []
+        self._count = 0
+
+    def add(self, weights: Array, vectors: Array) -> None:
+        """Add those of the vectors along the last axis."""
+        self._waiting.append((np.sqrt(weights)[..., None] * vectors).reshape(-1, len(self._total)))
+        self._count += len(self._waiting[-1])
+        if self._count >= _MANY_VECTORS:
+            self._multiply()
+
+    def add_matrix(self, matrix: Array) -> None:
+        """Add a sum that is formed already."""
+        self._total += matrix
+
+    def total(self) -> Array:
+        """Give the sum."""
+        if self._waiting:
+            self._multiply()
+        return self._total
+
+    def _multiply(self) -> None:
+        weighted = np.concatenate(self._waiting) if len(self._waiting) > 1 else self._waiting[0]
+        if weighted.shape[1] > _WIDE:
+            weighted[np.abs(weighted) < _UNDERFLOWS] = 0
+        self._total += weighted.T @ weighted
+        self._waiting, self._count = [], 0
+
+
 def gram(weights: Array, vectors: Array) -> Array:
     """Sum the outer products of the vectors along the last axis, with weights."""
-    weighted = (np.sqrt(weights)[..., None] * vectors).reshape(-1, vectors.shape[-1])
-    if weighted.shape[1] > _WIDE:
-        weighted[np.abs(weighted) < _UNDERFLOWS] = 0
-    return np.asarray(weighted.T @ weighted)
+    products = GramSum(vectors.shape[-1])
+    products.add(weights, vectors)
+    return products.total()
 
 
 def cholesky_solver(hessian: Array, size: Array) -> Callable[[Array], Array] | None:

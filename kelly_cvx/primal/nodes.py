@@ -14,7 +14,7 @@ from scipy.special import logsumexp
 
 from kelly_cvx.books.book import Bets, Book, Reply
 from kelly_cvx.numerics.arrays import Array
-from kelly_cvx.numerics.hessians import gram
+from kelly_cvx.numerics.hessians import GramSum
 
 
 @dataclass(slots=True, eq=False)
@@ -23,11 +23,10 @@ class _NodesReply(Reply):
     free: Array
     where_free: Reply | None
 
-    def curvature(self, mass: Array, advantage: Array) -> Array:
-        hessian = gram(self.law * (mass * ~self.free / self.temperature), advantage)
+    def add_curvature(self, hessian: GramSum, mass: Array, advantage: Array) -> None:
+        hessian.add(self.law * (mass * ~self.free / self.temperature), advantage)
         if self.where_free is not None:
-            hessian += self.where_free.curvature(mass[self.free], advantage[:, self.free])
-        return hessian
+            self.where_free.add_curvature(hessian, mass[self.free], advantage[:, self.free])
 
 
 class Nodes:

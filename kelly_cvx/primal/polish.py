@@ -28,6 +28,7 @@ from kelly_cvx.model.instance import Instance
 from kelly_cvx.model.penalised import Penalised, PenalisedReply
 from kelly_cvx.numerics import sparse
 from kelly_cvx.numerics.arrays import Array
+from kelly_cvx.numerics.hessians import GramSum
 from kelly_cvx.numerics.matrices import Sparse, picking
 from kelly_cvx.primal.cells import Cells
 from kelly_cvx.primal.nodes import Nodes
@@ -159,7 +160,8 @@ class Conditions:
             reply = reply.along(directions[polish.deviation_rows])
         V = self._lu.solve(mean_over_x(reply.law, reward))
         mass = np.maximum(self._mass, 0.0)
-        hessian = reply.curvature(mass, reward + (self._ahead @ V).reshape(shape) - V)
+        hessian = GramSum(directions.shape[1])
+        reply.add_curvature(hessian, mass, reward + (self._ahead @ V).reshape(shape) - V)
         if self._move is not None:
-            hessian += self._move.curvature(mass * reply.law, polish.stack.flow.discount * V)
-        return hessian
+            self._move.add_curvature(hessian, mass * reply.law, polish.stack.flow.discount * V)
+        return hessian.total()

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from kelly_cvx.errors import ModelError
-from kelly_cvx.flow.flow import Flow
+from kelly_cvx.flow.flow import Flow, at_nodes
 from kelly_cvx.flow.layers import Field
 from kelly_cvx.model.laws import CompiledLaw
 from kelly_cvx.model.market import Market
@@ -25,6 +25,7 @@ class Law(NodeTable):
     """For the package's own use."""
 
     def __init__(self, market: Market, flow: Flow, chances: Field) -> None:
+        flow, chances = flow.by_round, flow.to_rounds(chances, at_nodes)
         self._set(market=market, _flow=flow, compiled=CompiledLaw(market.compiled, flow, chances))
 
     def probabilities(

@@ -1,7 +1,7 @@
 """The values V and Q of Theorem 5, round by round and in the user's units."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -27,6 +27,13 @@ class ValueFunction:
     doomed: Field | None = None
     """The nodes from which a reward of minus infinity cannot be avoided."""
     mass: Mass | None = None
+    recurse: "Callable[[Array], ValueFunction] | None" = None
+    """Gives the values round by round at θ, if this pass left out what follows each round."""
+
+    @cached_property
+    def by_round(self) -> "ValueFunction":
+        """The values to read V and Q from."""
+        return self if self.recurse is None else self.recurse(self.theta)
 
     @cached_property
     def _reward(self) -> Field:
@@ -105,9 +112,9 @@ class Rounds:
         t, *rest = index if isinstance(index, tuple) else (index,)
         if isinstance(t, slice):
             return np.asarray(self)[index]
-        flow = self.compiled.instance.flow
+        flow = self.compiled.by_round.instance.flow
         t = whole_number(t, "t", -len(self), flow.process.horizon - 1) % len(self)
-        numbers = getattr(self.compiled, self.name)(t).T
+        numbers = getattr(self.compiled.by_round, self.name)(t).T
         shape, places = flow.node_axes(flow.layer_of(t))
         table = np.full((math.prod(shape), *numbers.shape[1:]), np.nan)
         table[places] = numbers

@@ -52,6 +52,8 @@ class CompiledStrategy:
         """Restate the bets on a flow that remembers at least as much."""
         if flow is self.flow:
             return self.bets
+        if flow.by_round is not flow:
+            return flow.from_rounds(self.on(flow.by_round), Bets.joined)
         return [self.bets[layer].at(nodes) for layer, nodes in self.flow.locate(flow)]
 
     def breach(self, market: CompiledMarket, rounding: float = SUM_TOLERANCE) -> str | None:

@@ -182,9 +182,10 @@ def _diagnosis(comparison: Comparison, error: float, tol: float) -> tuple[str, .
         best = solve(best.problem, "occupancy")
     by_state = Comparison(best, strategy, problem.market.layouts.exact(problem.depends))
     values = best.V.compiled
-    if values.instance.proofs and len(values.instance.flow) == len(by_state.flow):
+    if values.instance.proofs and len(values.instance.flow.by_round) == len(by_state.flow):
         # A solver that ran towards the boundary has all but left the unusable cells too.
-        process = replace(process, log_prior=np.array(values.instance.log_p_odds).swapaxes(1, 2))
+        usable = values.instance.flow.restate(values.instance.log_p_odds, by_state.flow)
+        process = replace(process, log_prior=np.array(usable).swapaxes(1, 2))
     output, right = (np.array(by_state.law_of(s)).swapaxes(1, 2) for s in (strategy, best.strategy))
     counted = np.array(by_state.counted).max(axis=1)[..., None]
     evidence = Evidence.of(process, output, counted, error, tol)

@@ -11,7 +11,7 @@ import sys
 import time
 from statistics import geometric_mean
 
-from tests.benchmarks import bus_engines, calls, rivals, workloads
+from tests.benchmarks import bus_engines, calls, rivals, waits, workloads
 from tests.benchmarks.timing import Figure, measure
 
 
@@ -125,6 +125,13 @@ def cvxpy(seed):
     row("import and a first solve", mine, "import cvxpy", theirs, ratio(theirs, mine))
 
 
+def neighbours(seed):
+    header("work", "kelly_cvx", "against", "its figure", "ratio")
+    for name, call, *against in waits.cases(seed):
+        mine, theirs = measure(*call), against and measure(*against[1], cap=120)
+        row(name, mine, *([against[0], theirs, ratio(theirs, mine)] if against else [""] * 3))
+
+
 def large(seed):
     header("model", "kelly_cvx")
     for name, (prepare, *arguments) in calls.LARGE.items():
@@ -138,7 +145,7 @@ def others(seed):
 
 
 if __name__ == "__main__":
-    tables = (baseline, peers, buses, cvxpy, large, others)
+    tables = (baseline, peers, buses, cvxpy, neighbours, large, others)
     sections = {table.__name__: table for table in tables}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(sections))

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import kelly_cvx as kc
@@ -241,12 +242,20 @@ def test_results_in_words(won, lost, absent):
 
 
 @pytest.mark.parametrize(
-    ("code", "cause"), [("ACTIVE", "known code"), ("1½", "known"), ("W", "withdrawn")]
+    ("code", "cause"),
+    [("ACTIVE", "known code"), ("1½", "known"), ("1DQ", "known"), ("W", "withdrawn")],
 )
 def test_a_result_that_is_not_understood(code, cause):
     frame = pd.DataFrame({"race": 1, "horse": list("abc"), "price": 2.5, "place": [1, 2, code]})
     with pytest.raises(kc.ModelError, match=f"row 2, column 'place' is '{code}'.*{cause}"):
         runners_of(frame)
+
+
+def test_sparse_prices_and_a_column_of_lists():
+    frame = season(3)[0]
+    odd = frame.astype({"home": "Sparse[float]"})
+    odd.insert(0, "tags", pd.arrays.ArrowExtensionArray(pa.array([[1], [2], [3]])))
+    close(events_of(odd).odds, events_of(frame).odds)
 
 
 def test_a_column_of_winners_prices_is_refused():
@@ -261,6 +270,8 @@ def test_a_file_given_twice_is_refused():
     for twice in (pd.concat([frame, frame]), pd.concat([frame, frame[:60]]).sort_values("day")):
         with pytest.raises(kc.ModelError, match="given twice"):
             events_of(twice)
+    with pytest.raises(kc.ModelError, match="given twice"):
+        events_of(pd.concat([season(400)[0]] * 2).reset_index())
     with pytest.raises(kc.ModelError, match="given twice"):
         runners_of(pd.concat([tipped_runners()] * 2))
     alike_by_chance = season(5000, edge=1)[0].round(1).drop(columns="day")

@@ -72,6 +72,13 @@ def test_the_share_of_kellys_growth_walking_forward(kind, share, runs):
     assert np.mean(shares) >= share
 
 
+def test_a_model_that_is_too_cautious_is_followed_in_full():
+    frame = pd.DataFrame({"home": 1.95, "away": 1.95, "p": 0.54, "result": list("HHHAA") * 2000})
+    policy = kc.fit(events_of(frame, odds={"H": "home", "A": "away"}), model={"H": "p"})
+    close(policy.shrinkage, 1, 1e-3)
+    assert 0.005 < policy.growth < [0.6, 0.4] @ np.log(policy.bet([1.95, 1.95], p=0.54).payouts)
+
+
 def test_one_odd_row_hides_no_edge():
     frame, _, known = world("indicator", 6000, 0)
     odd = frame.copy()
@@ -170,7 +177,7 @@ def test_later_results_move_no_earlier_stake():
         assert (first.stakes[rule][605:] != second.stakes[rule][605:]).any()
 
 
-@pytest.mark.parametrize("limits", [{}, {"max_stake": {"H": 0.01}, "leverage": 0.3}])
+@pytest.mark.parametrize("limits", [{}, {"max_stake": {"h": 0.01}, "leverage": 0.3}])
 def test_the_backtest_stakes_a_day_as_a_live_policy_would(limits):
     frame = season(1000, edge=2)[0].assign(day=np.arange(1000) // 50)
     events = events_of(frame, group="day")
@@ -274,6 +281,9 @@ def test_dates_set_the_order(groups):
         ([f"round {60 - i // 5}" for i in range(300)], "counts down"),
         (DAYS.dt.strftime("%d/%m/%Y").to_numpy()[::-1], "counts down"),
         (DAYS.dt.strftime("%b %Y").to_numpy()[::-1], "counts down"),
+        (DAYS.dt.strftime("%d-%b-%y").to_numpy()[::-1], "counts down"),
+        (DAYS.dt.strftime("%Y-%b-%d").to_numpy()[::-1], "counts down"),
+        (DAYS.dt.strftime("%Y-%m-%d %I:%M %p"), "among dates"),
         ([*DAYS[:-1], "soon"], "row 299, column 'day' is 'soon'"),
     ],
 )
@@ -319,4 +329,7 @@ def test_a_model_for_runners():
     last = frame[frame.race == 499].drop(columns="won")
     close(policy.stakes(last), policy.bet(last.price.to_numpy(), p=last.p.to_numpy()).stakes)
     assert policy.stakes(last).idxmax() == last.p.idxmax()
+    assert not policy.stakes(last.assign(price=last.price.mask(last.p == last.p.min()))).any()
+    withdrawn = last.assign(won=np.where(last.p == last.p.min(), "NR", None))
+    close(policy.stakes(withdrawn).sum(), policy.stakes(last.drop(last.p.idxmin())).sum())
     assert "The model is blank in 1 events" in str(policy)

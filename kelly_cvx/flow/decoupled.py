@@ -1,0 +1,144 @@
+"""Rounds whose signals ignore the outcomes, laid side by side as one round.
+
+No outcome then changes what follows, so E[V'] adds the same to all of a node's Q, and changes no
+bet. What remains is one round whose nodes are those of all the rounds, weighed by their known
+chances. That needs no recursion, and no mixing.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Generic, TypeVar, cast, overload
+
+import numpy as np
+
+from kelly_cvx.flow.chain import Chain
+from kelly_cvx.flow.flow import Flow, Mass
+from kelly_cvx.flow.fold import Fold
+from kelly_cvx.flow.layers import Field
+from kelly_cvx.inputs.values import Values
+from kelly_cvx.numerics.arrays import TINY, Array
+
+T = TypeVar("T")
+
+MAX_FOLDED_SIGNALS = 500
+"""A fold's chances take powers of a dense matrix."""
+
+
+class Decoupled(Flow):
+    """One layer. A node is numbered ``layer * signals + y``, by the layers of ``rounds``."""
+
+    def __init__(self, rounds: Chain) -> None:
+        super().__init__(rounds.process)
+        self.rounds, self.depends, self._signals = rounds, rounds.depends, rounds.sizes[0]
+        self.initial = _visits(rounds).ravel()  # which weighs the rounds too, and so is no law
+        self.sizes, self.transitions, self.weights = [len(self.initial)], [], [1.0]
+
+    @property
+    def by_round(self) -> Flow:
+        return self.rounds
+
+    def from_rounds(self, items: Sequence[T], join: Callable[[Sequence[T]], T]) -> list[T]:
+        return [items.whole if isinstance(items, _Cut) else join(items)]
+
+    def to_rounds(self, items: list[T], cut: Callable[[T, slice], T]) -> list[T]:
+        return cast(list[T], _Cut(items[0], cut, len(self.rounds), self._signals))
+
+    def _nodes_of(self, t: int) -> slice:
+        first = self.rounds.layer_of(t) * self._signals
+        return slice(first, first + self._signals)
+
+    def spread(self, values: Values, numbers: Array, at: int | None = None) -> Field:
+        (rounds, outcomes, _, signals), trailing = values.shape, numbers.shape[1:]
+        by_round = numbers.reshape(rounds, outcomes, signals, *trailing)
+        field = np.zeros((outcomes, len(self.rounds), self._signals, *trailing), numbers.dtype)
+        if at is None:
+            field[:] = by_round.swapaxes(0, 1)
+        else:
+            field[:, self.rounds.layer_of(at)] = by_round[at % rounds]
+        return [field.reshape(outcomes, -1, *trailing)]
+
+    def collect(self, values: Values, mass: Mass, at: int | None = None) -> Array:
+        assert mass.pooled is not None
+        rounds, outcomes, _, signals = values.shape
+        cells = mass.pooled if at is None else mass.pooled[:, self._nodes_of(at)]
+        kept = "t" * (rounds > 1) + "x" * (outcomes > 1) + "y" * (signals > 1)
+        sums = np.einsum(f"xty->{kept}", cells.reshape(self.outcomes, -1, self._signals))
+        if at is None or rounds == 1:
+            return np.asarray(sums).ravel()
+        return np.outer(np.arange(rounds) == at, sums).ravel()
+
+    def states(self, layer: int) -> tuple[Array, Array]:
+        signals = np.arange(self.sizes[0]) % self._signals
+        return 0 * signals, signals
+
+    def describe(self, layer: int, node: int) -> dict[str, Any]:
+        return self.rounds.describe(*divmod(node, self._signals))
+
+    def locate(self, other: Flow) -> Iterator[tuple[int, Array | slice]]:
+        for layer in range(len(other)):
+            yield 0, self._nodes_of(other.round_of(layer)).start + other.states(layer)[1]
+
+    def node_axes(self, layer: int) -> tuple[tuple[int, ...], Array]:
+        return (len(self.rounds), self._signals), np.arange(self.sizes[0])
+
+
+class _Cut(Sequence[T], Generic[T]):
+    """The layers of something that covers all the rounds, each cut out only when it is read."""
+
+    def __init__(self, whole: T, cut: Callable[[T, slice], T], layers: int, nodes: int) -> None:
+        self.whole, self._cut, self._starts = whole, cut, range(0, layers * nodes, nodes)
+
+    def __len__(self) -> int:
+        return len(self._starts)
+
+    @overload
+    def __getitem__(self, layer: int) -> T: ...
+    @overload
+    def __getitem__(self, layer: slice) -> list[T]: ...
+
+    def __getitem__(self, layer: int | slice) -> T | list[T]:
+        if isinstance(layer, slice):
+            return [self[each] for each in range(len(self))[layer]]
+        first = self._starts[layer]
+        return self._cut(self.whole, slice(first, first + self._starts.step))
+
+
+def _visits(rounds: Chain) -> Array:
+    """Give the discounted visits to each signal in each layer."""
+    dynamics, weights = rounds.process.markov_dynamics, np.maximum(rounds.weights, TINY)[:, None]
+    signals = rounds.sizes[0]
+    by_powers = not dynamics.depends.timed and signals <= MAX_FOLDED_SIGNALS
+    if not isinstance(rounds, Fold) and (rounds.repeats or not by_powers or len(rounds) < signals):
+        return np.asarray(weights * rounds.forward(rounds.implied).nodes)
+    P = np.broadcast_to(dynamics.array, (signals, signals))
+    if not isinstance(rounds, Fold):
+        return np.asarray(weights * _chances(rounds.initial, P, len(rounds)))
+    first = _chances(rounds.initial, P, rounds.middle + 1)
+    in_middle, after = _summed(first[-1], P, rounds.discount, rounds.folded)
+    chances = np.vstack(
+        [first[:-1], in_middle / in_middle.sum(), _chances(after, P, rounds.middle)]
+    )
+    return np.asarray(weights * chances)
+
+
+def _chances(start: Array, P: Array, rounds: int) -> Array:
+    """Give start Pᵗ for each of the first so many t, doubling their number at each step."""
+    chances = start[None]
+    while len(chances) < rounds:
+        chances, P = np.vstack([chances, chances @ P]), _squared(P)
+    return chances[:rounds]
+
+
+def _summed(start: Array, P: Array, discount: float, rounds: int) -> tuple[Array, Array]:
+    """Give Σ start (discount P)ᵗ over so many rounds, and the chances after them, by squaring."""
+    total, weight, block = np.zeros(len(start)), 1.0, np.eye(len(start))
+    for digit in range(rounds.bit_length()):  # P and block cover 2^digit rounds
+        discounted = discount ** (1 << digit)
+        if rounds >> digit & 1:
+            total, start, weight = total + weight * start @ block, start @ P, weight * discounted
+        block, P = block + discounted * P @ block, _squared(P)
+    return total, start
+
+
+def _squared(P: Array) -> Array:
+    square = P @ P  # its rounding would double with each squaring
+    return np.asarray(square / np.maximum(square.sum(axis=1, keepdims=True), TINY))
