@@ -49,6 +49,12 @@ def matching(market, features, seed=0):
     return kc.Problem(market, [statistic == kc.expected(statistic, kc.table(policy, "y x"))])
 
 
+def unfolded(problem):
+    """Add a slack constraint that reads the round, which forces a layer for every round."""
+    clock = problem.market.mean(kc.table(np.arange(problem.market.horizon), "t")) >= -1
+    return kc.Problem(problem.market, [*problem.constraints, clock])
+
+
 def reachable_bets(oracle):
     """Yield each history that a law meeting the constraints can reach, with the oracle's bet.
 

@@ -4,6 +4,7 @@ from typing import cast
 
 import numpy as np
 
+from kelly_cvx.flow.cycle import Cycle
 from kelly_cvx.flow.flow import Mass
 from kelly_cvx.flow.layers import Field
 from kelly_cvx.flow.stack import Stack
@@ -14,6 +15,8 @@ from kelly_cvx.numerics.matrices import Sparse, column_ranges
 
 _HIGHS_TOL = 1e-10  # the least that it accepts
 _BALANCED = 1e-12  # the total imbalance of long-run shares that is rounding
+_LARGEST_ENTRY = 100  # of a repeated round: HiGHS then drops only what no certificate can see
+_TYPED = 1e-12  # the rounding in a bound, for each turn of a cycle, which HiGHS would take as meant
 _LEAST_SCALE = 1e-100  # of a row: one that is zero on every usable cell cannot be scaled up
 
 
@@ -29,9 +32,18 @@ def worst_law(instance: Instance, log_payouts: Field) -> tuple[Array, Mass] | No
     if flow.process.long_run:  # long-run shares have no start, and only sum to one
         balance = sparse.vstack([balance, sparse.csr_array(np.ones((1, len(cells))))], "csr")
         inflow = np.append(0 * inflow, 1)
+    counts = np.ones(len(cells))
+    if isinstance(flow, Cycle):  # each turn ends with the mass that it began with
+        first, after = (stack.starts[layer] for layer in (flow.middle.start, flow.middle.stop))
+        owner, nodes = stack.owner[:, cells], flow.sizes[0]
+        closed = owner[first : first + nodes] - owner[after : after + nodes]
+        balance, inflow = sparse.vstack([balance, closed], "csr"), np.pad(inflow, (0, nodes))
+        counts = np.repeat(flow.weights, flow.sizes)[stack.node_of[cells]]
     features = instance.features.matrix(flow)[cells]
     scale = np.maximum(column_ranges(abs(features))[1], _LEAST_SCALE)
-    moments = sparse.csr_array(sparse.diags_array(1 / scale) @ features.T)
+    unit = max(counts.max() / _LARGEST_ENTRY, 1.0)
+    scale = scale * unit
+    moments = sparse.csr_array(sparse.diags_array(1 / scale) @ features.T * counts)
 
     # Each row's moment is a variable of its own, so that its bounds can be two-sided.
     rows = knowledge.size
@@ -43,11 +55,14 @@ def worst_law(instance: Instance, log_payouts: Field) -> tuple[Array, Mass] | No
         ],
         "csr",
     )
+    give = _TYPED * (counts.max() - 1)
+    bounds = zip((knowledge.lower - give) / scale, (knowledge.upper + give) / scale)
     result = linprog(
-        np.concatenate([stack.join(log_payouts).ravel()[cells], np.zeros(rows)]),
+        np.concatenate([stack.join(log_payouts).ravel()[cells] * counts / unit, np.zeros(rows)]),
         A_eq=cast(Array, equations),  # the stubs leave out sparse matrices
         b_eq=np.concatenate([inflow, np.zeros(rows)]),
-        bounds=[(0, None)] * len(cells) + [*zip(knowledge.lower / scale, knowledge.upper / scale)],
+        bounds=[(0, None)] * len(cells) + [*bounds],
+        method="highs-ipm" if unit > 1 else "highs",  # such a range of entries stalls the simplex
         options={
             "primal_feasibility_tolerance": _HIGHS_TOL,
             "dual_feasibility_tolerance": _HIGHS_TOL,
@@ -57,7 +72,7 @@ def worst_law(instance: Instance, log_payouts: Field) -> tuple[Array, Mass] | No
         return None
     mass = np.zeros(flow.cells)
     mass[cells] = result.x[: len(cells)]
-    theta = knowledge.admissible(result.eqlin.marginals[len(inflow) :] / scale)
+    theta = knowledge.admissible(result.eqlin.marginals[len(inflow) :] * unit / scale)
     law = stack.law(mass)
     if not flow.process.long_run:
         return theta, flow.forward(law)

@@ -13,8 +13,9 @@ import numpy as np
 from kelly_cvx.flow.chain import Chain
 from kelly_cvx.flow.flow import Flow, Mass
 from kelly_cvx.flow.fold import Fold
-from kelly_cvx.flow.layers import Field
-from kelly_cvx.inputs.values import Values
+from kelly_cvx.flow.layers import Field, Repeated
+from kelly_cvx.inputs.values import Dependence, Values
+from kelly_cvx.numerics import powers
 from kelly_cvx.numerics.arrays import TINY, Array
 
 T = TypeVar("T")
@@ -24,12 +25,17 @@ MAX_FOLDED_SIGNALS = 500
 
 
 class Decoupled(Flow):
-    """One layer. A node is numbered ``layer * signals + y``, by the layers of ``rounds``."""
+    """One layer. A node is numbered ``layer * signals + y``, by the layers of ``rounds``.
 
-    def __init__(self, rounds: Chain) -> None:
+    Rounds that are all ``alike`` share their nodes, which are then just the signals.
+    """
+
+    def __init__(self, rounds: Chain, alike: bool) -> None:
         super().__init__(rounds.process)
-        self.rounds, self.depends, self._signals = rounds, rounds.depends, rounds.sizes[0]
-        self.initial = _visits(rounds).ravel()  # which weighs the rounds too, and so is no law
+        self.rounds, self._signals, self._alike = rounds, rounds.sizes[0], alike
+        self.depends = Dependence() if alike else rounds.depends
+        visits = _visits(rounds)  # which weigh the rounds too, and so are no law
+        self.initial = visits.sum(axis=0) if alike else visits.ravel()
         self.sizes, self.transitions, self.weights = [len(self.initial)], [], [1.0]
 
     @property
@@ -37,19 +43,24 @@ class Decoupled(Flow):
         return self.rounds
 
     def from_rounds(self, items: Sequence[T], join: Callable[[Sequence[T]], T]) -> list[T]:
+        if self._alike:
+            return [items[0]]
         return [items.whole if isinstance(items, _Cut) else join(items)]
 
     def to_rounds(self, items: list[T], cut: Callable[[T, slice], T]) -> list[T]:
+        if self._alike:
+            return Repeated(items * len(self.rounds))
         return cast(list[T], _Cut(items[0], cut, len(self.rounds), self._signals))
 
     def _nodes_of(self, t: int) -> slice:
-        first = self.rounds.layer_of(t) * self._signals
+        first = 0 if self._alike else self.rounds.layer_of(t) * self._signals
         return slice(first, first + self._signals)
 
     def spread(self, values: Values, numbers: Array, at: int | None = None) -> Field:
         (rounds, outcomes, _, signals), trailing = values.shape, numbers.shape[1:]
         by_round = numbers.reshape(rounds, outcomes, signals, *trailing)
-        field = np.zeros((outcomes, len(self.rounds), self._signals, *trailing), numbers.dtype)
+        layers = self.sizes[0] // self._signals
+        field = np.zeros((outcomes, layers, self._signals, *trailing), numbers.dtype)
         if at is None:
             field[:] = by_round.swapaxes(0, 1)
         else:
@@ -71,14 +82,15 @@ class Decoupled(Flow):
         return 0 * signals, signals
 
     def describe(self, layer: int, node: int) -> dict[str, Any]:
-        return self.rounds.describe(*divmod(node, self._signals))
+        where = self.rounds.describe(*divmod(node, self._signals))
+        return {name: label for name, label in where.items() if name != "t" or not self._alike}
 
     def locate(self, other: Flow) -> Iterator[tuple[int, Array | slice]]:
         for layer in range(len(other)):
             yield 0, self._nodes_of(other.round_of(layer)).start + other.states(layer)[1]
 
     def node_axes(self, layer: int) -> tuple[tuple[int, ...], Array]:
-        return (len(self.rounds), self._signals), np.arange(self.sizes[0])
+        return (self.sizes[0] // self._signals, self._signals), np.arange(self.sizes[0])
 
 
 class _Cut(Sequence[T], Generic[T]):
@@ -111,34 +123,10 @@ def _visits(rounds: Chain) -> Array:
         return np.asarray(weights * rounds.forward(rounds.implied).nodes)
     P = np.broadcast_to(dynamics.array, (signals, signals))
     if not isinstance(rounds, Fold):
-        return np.asarray(weights * _chances(rounds.initial, P, len(rounds)))
-    first = _chances(rounds.initial, P, rounds.middle + 1)
-    in_middle, after = _summed(first[-1], P, rounds.discount, rounds.folded)
+        return np.asarray(weights * powers.chances(rounds.initial, P, len(rounds)))
+    first = powers.chances(rounds.initial, P, rounds.middle + 1)
+    in_middle, after = powers.summed(first[-1], P, rounds.discount, rounds.folded)
     chances = np.vstack(
-        [first[:-1], in_middle / in_middle.sum(), _chances(after, P, rounds.middle)]
+        [first[:-1], in_middle / in_middle.sum(), powers.chances(after, P, rounds.middle)]
     )
     return np.asarray(weights * chances)
-
-
-def _chances(start: Array, P: Array, rounds: int) -> Array:
-    """Give start Pᵗ for each of the first so many t, doubling their number at each step."""
-    chances = start[None]
-    while len(chances) < rounds:
-        chances, P = np.vstack([chances, chances @ P]), _squared(P)
-    return chances[:rounds]
-
-
-def _summed(start: Array, P: Array, discount: float, rounds: int) -> tuple[Array, Array]:
-    """Give Σ start (discount P)ᵗ over so many rounds, and the chances after them, by squaring."""
-    total, weight, block = np.zeros(len(start)), 1.0, np.eye(len(start))
-    for digit in range(rounds.bit_length()):  # P and block cover 2^digit rounds
-        discounted = discount ** (1 << digit)
-        if rounds >> digit & 1:
-            total, start, weight = total + weight * start @ block, start @ P, weight * discounted
-        block, P = block + discounted * P @ block, _squared(P)
-    return total, start
-
-
-def _squared(P: Array) -> Array:
-    square = P @ P  # its rounding would double with each squaring
-    return np.asarray(square / np.maximum(square.sum(axis=1, keepdims=True), TINY))

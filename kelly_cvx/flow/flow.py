@@ -144,6 +144,10 @@ class Flow(ABC):
         """Mark the nodes that are reached in any round of a layer, from those entered."""
         return entered
 
+    def _entering(self, layer: int, carried: Array, nodes: Field, law: Field) -> Array:
+        """Give a layer's mass, on average over its rounds, from what the layer before it passes."""
+        return carried
+
     # What a flow overrides if it lays the rounds side by side.
 
     @property
@@ -165,6 +169,11 @@ class Flow(ABC):
         return type(self), self.depends
 
     # Fields.
+
+    def dependence_of(self, layers: Sequence[Any]) -> Dependence:
+        """Give what something depends on that has an item for each layer."""
+        alike = isinstance(layers, Repeated) and self.uniform
+        return Dependence(previous=self.depends.previous) if alike else self.depends
 
     def filled(self, field: Field) -> Field:
         """Broadcast a field along the axes that it does not depend on."""
@@ -315,7 +324,7 @@ class Flow(ABC):
             if pooled is not None:
                 pooled += cells if weight == 1 else weight * cells
             if layer < len(moves):
-                ahead = moves[layer].carry(cells)
+                ahead = self._entering(layer + 1, moves[layer].carry(cells), nodes, law)
                 nodes.append(ahead if (layer + 1) % _RENORMALISE_EVERY else ahead / ahead.sum())
         return Mass(nodes, law, pooled)
 

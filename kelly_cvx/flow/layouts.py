@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import TypeVar
 
@@ -10,6 +11,7 @@ import numpy as np
 from kelly_cvx.errors import ModelError, TooLargeError
 from kelly_cvx.flow.branches import Branches
 from kelly_cvx.flow.chain import Chain
+from kelly_cvx.flow.cycle import Cycle
 from kelly_cvx.flow.decoupled import MAX_FOLDED_SIGNALS, Decoupled
 from kelly_cvx.flow.flow import Flow
 from kelly_cvx.flow.fold import Fold
@@ -28,6 +30,7 @@ MAX_ROUNDS = 250_000
 DEPTHS = (16, 24, 36, 54, 81, 122, 244, 488, 976, 1952, 3904)
 """The folds that are tried. Most processes mix within the shallow ones, so those lie close."""
 _MAX_FOLD_CELLS = 40_000_000
+_MAX_CYCLE_NODES = 40  # past this its linear program is slow
 
 
 class Layouts:
@@ -36,10 +39,12 @@ class Layouts:
     def __init__(self, process: Process) -> None:
         self._process = process
         self._built: dict[Dependence, Chain] = {}
-        self._decoupled: dict[Chain, Decoupled] = {}
+        self._decoupled: dict[tuple[Chain, bool], Decoupled] = {}
 
     def smallest(self, depends: Dependence) -> Flow:
         """Give the smallest flow that can hold quantities with this dependence."""
+        if depends.period > 1 and (cycle := self.cycle(depends)):
+            return cycle
         depths = self._depths(depends)
         return self._fold(depends, depths[0]) if depths else self.exact(depends)
 
@@ -52,15 +57,34 @@ class Layouts:
         process, depends = self._process, depends | self._process.depends
         if depends.history or depends.previous or process.bounds or process.terminal is not None:
             return None
+        if depends.period > 1:
+            return None
         if process.markov_dynamics.shape[1] > 1 or process.horizon == 1:
             return None
         rounds = self.smallest(depends)
         assert isinstance(rounds, Chain)
         if isinstance(rounds, Fold) and rounds.sizes[0] > MAX_FOLDED_SIGNALS:
             return None
-        if rounds not in self._decoupled:
-            self._decoupled[rounds] = Decoupled(rounds)
-        return self._decoupled[rounds]
+        key = rounds, not (depends.timed or depends.depth)
+        if key not in self._decoupled:
+            self._decoupled[key] = Decoupled(*key)
+        return self._decoupled[key]
+
+    def cycle(self, depends: Dependence) -> Flow | None:
+        """Give the flow that repeats a period, if each outcome fixes the signal that follows it."""
+        process, depends = self._process, depends | self._process.depends
+        if depends.history or depends.timed or process.bounds or process.discount < 1:
+            return None
+        nodes = self._cells_a_round(depends) // len(process.axes.outcomes)
+        depth = max(depends.depth, DEPTHS[0], 2 * nodes)  # time to reach any cycle, in any phase
+        if (
+            nodes > _MAX_CYCLE_NODES
+            or not 4 * (depth + depends.period) < process.horizon < math.inf
+        ):
+            return None
+        if not np.isin(process.markov_dynamics.array, (0, 1)).all():
+            return None
+        return self._chain(replace(depends, depth=depth))
 
     def search(
         self,
@@ -97,7 +121,7 @@ class Layouts:
         if process.horizon > MAX_ROUNDS or cells > MAX_CELLS:
             cause = (
                 "something depends on the round"
-                if depends.timed or depends.depth > DEPTHS[-1]
+                if depends.timed or depends.period > 1 or depends.depth > DEPTHS[-1]
                 else "the process does not settle: it is periodic, multichain, slow to mix or "
                 "too wide"
             )
@@ -126,7 +150,7 @@ class Layouts:
 
     def _depths(self, depends: Dependence) -> list[int]:
         horizon, depends = self._process.horizon, depends | self._process.depends
-        if depends.history or depends.timed or math.isinf(horizon):
+        if depends.history or depends.timed or depends.period > 1 or math.isinf(horizon):
             return []
         # A fold that does not halve the layers is not worth the risk of its not settling.
         deepest = min((horizon - 1) / 4, _MAX_FOLD_CELLS / (2 * self._cells_a_round(depends)))
@@ -139,7 +163,9 @@ class Layouts:
     def _chain(self, depends: Dependence) -> Chain:
         if depends not in self._built:
             process, previous = self._process, depends.previous
-            if depends.depth:
+            if depends.period > 1:
+                self._built[depends] = Cycle(process, previous, depends.depth, depends.period)
+            elif depends.depth:
                 self._built[depends] = Fold(process, previous, depends.depth)
             elif depends.timed:
                 self._built[depends] = Chain(process, previous, int(process.horizon))

@@ -24,6 +24,8 @@ class Dependence:
     history: bool = False
     depth: int = 0
     """This many rounds at each end of the horizon may differ from the rest."""
+    period: int = 1
+    """The rest repeat after this many."""
 
     def __or__(self, other: "Dependence") -> "Dependence":
         return Dependence(
@@ -31,6 +33,7 @@ class Dependence:
             self.previous or other.previous,
             self.history or other.history,
             max(self.depth, other.depth),
+            math.lcm(self.period, other.period),
         )
 
 

@@ -18,6 +18,8 @@ TOL = 1e-9
 """The default tolerance."""
 FIRST_ORDER_TOL = 1e-7
 """The default where no Newton step ends the solve."""
+_FEW_ROUNDS = 4
+_CELLS_OF_A_FOLD = 25_000  # of a conic form that takes as long as a folded horizon of portfolios
 _LINKS_A_CELL = 40  # the most transitions, on average, that a conic form of the largest size has
 
 
@@ -27,7 +29,8 @@ def select(problem: CompiledProblem, method: str, solver: Any = None, max_cells:
     market, history = problem.market, problem.depends.history
     if method == "auto":
         conic = "primal" if history else "occupancy"
-        method = "dual" if solver is None and max_cells is None and not problem.drawdown else conic
+        asked_for = solver is not None or max_cells is not None or problem.drawdown
+        method = conic if asked_for or _quicker_all_at_once(problem) else "dual"
     if method not in CONIC and problem.drawdown:
         raise ModelError(f"method={method!r} cannot serve a drawdown limit: use method='primal'")
     if method not in CONIC and max_cells is not None:
@@ -46,6 +49,19 @@ def select(problem: CompiledProblem, method: str, solver: Any = None, max_cells:
     if method == "primal" and math.isinf(market.axes.horizon):
         raise ModelError("method='primal' needs a finite horizon: use method='occupancy'")
     return method
+
+
+def _quicker_all_at_once(problem: CompiledProblem) -> bool:
+    """Tell whether the dual would solve a portfolio in each of many rounds, one after another."""
+    market, depends = problem.market, problem.depends
+    if (
+        market.offer.closed_form
+        or depends.history
+        or not _FEW_ROUNDS < market.axes.horizon < math.inf
+    ):
+        return False
+    most = MAX_CELLS["occupancy"] if depends.timed else _CELLS_OF_A_FOLD
+    return market.layouts.markov_cells(depends) <= most and not market.layouts.decoupled(depends)
 
 
 def conic_instance(problem: CompiledProblem, form: str, max_cells: int | None) -> Instance:

@@ -47,7 +47,7 @@ def growth(
     """
     known = read_law(compiled_market(market), law)
     bets = read_strategy(known.market, strategy)
-    flow, mass = carried(known, bets.flow.depends)
+    flow, mass = carried(known, bets.depends)
     return _reported(
         flow.process, flow.expectation(mass, bets.log_payouts(known.market, flow)), per_round
     )
@@ -138,9 +138,11 @@ def carried(law: CompiledLaw, depends: Dependence) -> tuple[Flow, Mass]:
         chances = law.on(flow)
         return (flow, chances), flow.settled(chances)
 
-    if decoupled := law.market.layouts.decoupled(depends | law.flow.depends):
-        return decoupled, decoupled.forward(law.on(decoupled))
-    flow, chances = law.market.layouts.search(depends | law.flow.depends, attempt)
+    layouts, depends = law.market.layouts, depends | law.depends
+    periodic = depends | Dependence(period=2)  # any law has that period too
+    if exact := layouts.decoupled(depends) or layouts.cycle(periodic):
+        return exact, exact.forward(law.on(exact))
+    flow, chances = layouts.search(depends, attempt)
     flow.require_well_posed([chances[0] > 0])
     return flow, flow.forward(chances)
 

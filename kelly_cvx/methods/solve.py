@@ -7,6 +7,7 @@ from dataclasses import replace
 from kelly_cvx.ascent.maximise import maximise
 from kelly_cvx.ascent.objective import Fit
 from kelly_cvx.dual.betting import Betting, by_gradient
+from kelly_cvx.dual.scenarios import at_once
 from kelly_cvx.errors import ModelError
 from kelly_cvx.inputs.scalars import whole_number
 from kelly_cvx.methods import report
@@ -97,6 +98,8 @@ def solve(
     def fit_multipliers(instance: Instance, start: Array | None) -> Fit[Answer]:
         if method == "gradient":
             return by_gradient(instance, accuracy, learning_rate, steps)
+        if steps is None and (answer := at_once(instance)) and answer.error <= min(accuracy, TOL):
+            return Fit(answer)
         return maximise(Betting(), instance, accuracy, start, max_steps=steps)
 
     with explained(problem):

@@ -20,7 +20,7 @@ from kelly_cvx.methods.choice import tolerance
 from kelly_cvx.methods.conflict import explained
 from kelly_cvx.methods.folds import on_settled_flow
 from kelly_cvx.model.instance import Instance
-from kelly_cvx.model.problem import Problem, compiled_problem
+from kelly_cvx.model.problem import CompiledProblem, Problem, compiled_problem
 from kelly_cvx.numerics.arrays import Array
 from kelly_cvx.results.law import Law
 from kelly_cvx.results.solution import Certified
@@ -31,6 +31,7 @@ _SIMPLEX_TOL = 1e-11  # a vertex is exact, so a larger error means that HiGHS mi
 # HiGHS is quicker than passes up to the first number of cells, and up to the last if the layers
 # are as narrow as the second, since passes are slowest over many small layers.
 _SIMPLEX_CELLS, _NARROW_LAYER, _MOST_SIMPLEX_CELLS = 5000, 40, 100_000
+_PERIODS = (12, 60, 840)  # which cycles of up to 4, 6 and 8 nodes divide
 _PATIENCE = 3  # folds: the worst law of given bets is nearly deterministic, and may never mix
 
 
@@ -90,7 +91,7 @@ def worst_case(
         audited = audit_worst_case(witness.instance, paid, witness.theta, mass)
         if audited.error <= accuracy:
             return _reported(problem, audited)
-    return _reported(problem, least_expected(problem, log_payouts, bets.flow.depends, accuracy))
+    return _reported(problem, least_expected(problem, log_payouts, bets.depends, accuracy))
 
 
 def least_expected(
@@ -110,16 +111,49 @@ def least_expected(
             if _ruinous(instance, paid):
                 ruin = Certificate(-np.inf, -np.inf, 0.0, widest.certificate.residual)
                 return Fit(replace(widest, certificate=ruin))
-        paid = each(lambda log_payout: np.where(log_payout > -np.inf, log_payout, 0.0), paid)
-        if _suits_the_simplex(instance) and (found := worst_law(instance, paid)):
-            audited = audit_worst_case(instance, paid, *found)
-            if audited.error <= min(accuracy, _SIMPLEX_TOL):
-                return Fit(audited)
+        paid, exactly = _finite(paid), min(accuracy, _SIMPLEX_TOL)
+        if _suits_the_simplex(instance) and (audited := _by_simplex(instance, paid, exactly)):
+            return Fit(audited)
         return maximise(Exploitation(paid), instance, accuracy)
 
+    if in_cycles := _going_round(problem.compiled, log_payouts, depends, accuracy):
+        return in_cycles
     with explained(problem):
         fit = on_settled_flow(problem.compiled, minimise, depends, _PATIENCE)
     return fit.result
+
+
+def _going_round(
+    problem: CompiledProblem,
+    log_payouts: Callable[[Flow], Iterable[Array]],
+    depends: Dependence,
+    accuracy: float,
+) -> Audited | None:
+    """Look for a worst law that goes round cycles of nodes, and so never comes to rest."""
+    layouts, depends = problem.market.layouts, problem.depends | depends
+    if layouts.decoupled(depends):
+        return None
+    for period in _PERIODS:
+        if (flow := layouts.cycle(depends | Dependence(period=period))) is None:
+            break
+        instance, paid = problem.on(flow), list(log_payouts(flow))
+        if _ruinous(instance, paid) or not _is_linear(instance):
+            break
+        if audited := _by_simplex(instance, _finite(paid), accuracy):
+            return audited
+    return None
+
+
+def _by_simplex(instance: Instance, log_payouts: Field, accuracy: float) -> Audited | None:
+    if (found := worst_law(instance, log_payouts)) is None:
+        return None
+    audited = audit_worst_case(instance, log_payouts, *found)
+    return audited if audited.error <= accuracy else None
+
+
+def _finite(log_payouts: Field) -> Field:
+    """Count a payout of nothing, which no allowed law reaches, as zero."""
+    return each(lambda paid: np.where(paid > -np.inf, paid, 0.0), log_payouts)
 
 
 def _reported(problem: Problem, audited: Audited) -> WorstCase:
@@ -130,8 +164,12 @@ def _reported(problem: Problem, audited: Audited) -> WorstCase:
 def _suits_the_simplex(instance: Instance) -> bool:
     flow = instance.flow
     small = flow.cells <= np.clip(_NARROW_LAYER * len(flow), _SIMPLEX_CELLS, _MOST_SIMPLEX_CELLS)
-    linear = not (flow.bounds or instance.features.yardsticks)  # in the mass of the cells alone
-    return bool(small) and flow.exact and instance.knowledge.is_box and linear
+    return bool(small) and flow.exact and _is_linear(instance)
+
+
+def _is_linear(instance: Instance) -> bool:
+    """Tell whether the worst case is a linear program in the mass of the cells alone."""
+    return instance.knowledge.is_box and not (instance.flow.bounds or instance.features.yardsticks)
 
 
 def _ruinous(instance: Instance, log_payouts: Field) -> bool:

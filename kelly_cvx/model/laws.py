@@ -11,7 +11,7 @@ from kelly_cvx.inputs.axes import Quantity
 from kelly_cvx.inputs.distributions import Distributions
 from kelly_cvx.inputs.labelled import keys_of
 from kelly_cvx.inputs.roles import LAW
-from kelly_cvx.inputs.values import at
+from kelly_cvx.inputs.values import Dependence, at
 from kelly_cvx.model.compiled import CompiledMarket
 from kelly_cvx.numerics.arrays import Array
 
@@ -23,6 +23,11 @@ class CompiledLaw:
     market: CompiledMarket
     flow: Flow
     chances: Field
+
+    @property
+    def depends(self) -> Dependence:
+        """What the chances depend on."""
+        return self.flow.dependence_of(self.chances)
 
     def on(self, flow: Flow) -> Field:
         """Restate it, with any choice of signals, on a flow that remembers at least as much."""

@@ -97,7 +97,7 @@ class Expectation:
     @property
     def depends(self) -> Dependence:
         """What a flow must remember in order to evaluate it."""
-        depends = self.yardstick.model.flow.depends if self.yardstick else Dependence()
+        depends = self.yardstick.model.depends if self.yardstick else Dependence()
         for values, at, _ in self.terms:
             if at is None:
                 depends |= values.depends

@@ -98,8 +98,10 @@ class NodeTable(Immutable, Printable):
         return True
 
     def _layer_of_each_round(self, rounds: int) -> Array:
-        starts = [self._flow.round_of(layer) for layer in range(len(self._flow))]
-        return np.searchsorted(starts, np.arange(rounds), side="right") - 1
+        flow, t = self._flow, np.arange(rounds)
+        starts = np.array([flow.round_of(layer) for layer in range(len(flow))])
+        latest = np.searchsorted(starts, t, side="right") - 1
+        return np.asarray(latest - (starts[latest] - t) % flow.depends.period)
 
     def to_frame(self) -> "pd.DataFrame":
         """Give a DataFrame with a row for each state, or history, that can occur.

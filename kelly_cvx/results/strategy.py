@@ -15,7 +15,7 @@ from kelly_cvx.flow.layers import Field, each
 from kelly_cvx.inputs.axes import Quantity
 from kelly_cvx.inputs.distributions import SUM_TOLERANCE
 from kelly_cvx.inputs.scalars import fraction
-from kelly_cvx.inputs.values import at
+from kelly_cvx.inputs.values import Dependence, at
 from kelly_cvx.model.compiled import CompiledMarket
 from kelly_cvx.model.instance import Instance
 from kelly_cvx.model.laws import refuse_reached
@@ -47,6 +47,11 @@ class CompiledStrategy:
     witness: Witness | None = None
     cautious: Field | None = None
     """The nodes in which a drawdown limit binds."""
+
+    @property
+    def depends(self) -> Dependence:
+        """What the bets depend on."""
+        return self.flow.dependence_of(self.bets)
 
     def on(self, flow: Flow) -> list[Bets]:
         """Restate the bets on a flow that remembers at least as much."""

@@ -25,7 +25,8 @@ from kelly_cvx.testing.plain import PlainProcess
 
 TOLERANCE = 1e-4
 """The default limit on the error in a bet. A correct single-precision solver meets it."""
-_QUICK_CELLS = {"primal": 25_000, "occupancy": 25_000}  # what each form solves in a few seconds
+# The primal while it takes a moment, and else a conic form that takes a few seconds at most.
+_QUICK_FORMS = (("primal", 1500), ("occupancy", 25_000), ("primal", 25_000))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -113,7 +114,8 @@ def check(
     tol : float, default 1e-4
         The largest error in a bet that passes.
     reference : {"auto", "primal", "occupancy", "certificate"}
-        ``"auto"`` takes the first that is quick: a conic form up to 25,000 cells.
+        ``"auto"`` takes the first that is quick: the primal up to 1,500 cells, and then a conic
+        form up to 25,000.
 
     Examples
     --------
@@ -160,7 +162,7 @@ def check(
 
 
 def _reference(problem: CompiledProblem) -> str:
-    for form, cells in _QUICK_CELLS.items():
+    for form, cells in _QUICK_FORMS:
         try:
             conic_instance(problem, select(problem, form), cells)
         except (ModelError, TooLargeError):

@@ -6,19 +6,23 @@ import numpy as np
 import pytest
 
 import kelly_cvx as kc
-from tests.support import close, forecast, laid_out, matching, process, ring, seeds, weather
+from tests.support import (
+    close,
+    forecast,
+    laid_out,
+    matching,
+    process,
+    ring,
+    seeds,
+    unfolded,
+    weather,
+)
 
 
 def decision_problem(horizon, seed=0, **options):
     transitions, initial, features = process(seed)
     market = kc.Market.from_mdp(transitions, initial, horizon, **options)
     return matching(market, kc.table(features, "y x k"))
-
-
-def unfolded(problem):
-    """Add a slack constraint that reads the round, which forces a pass for every round."""
-    clock = problem.market.mean(kc.table(np.arange(problem.market.horizon), "t")) >= -1
-    return kc.Problem(problem.market, [*problem.constraints, clock])
 
 
 @pytest.mark.parametrize(
@@ -67,14 +71,17 @@ def two_rooms(horizon, moves, initial=(1, 0)):
     return kc.Problem(market, market.mean(lambda x, y: x * (1 + y)) == 0.9)
 
 
-@pytest.mark.parametrize(
-    "moves", [[[0, 1], [1, 0]], [[1 - 1e-4, 1e-4], [0, 1]], [[1 - 1e-13, 1e-13], [0, 1]]]
-)
-def test_periodic_and_slow_processes_stay_right_or_are_refused(moves):
-    problem = two_rooms(401, moves)
+@pytest.mark.parametrize("leak", [1e-4, 1e-13])
+def test_slow_processes_with_feedback_stay_right_or_are_refused(leak):
+    def with_feedback(horizon):
+        moves = [[[1 - chance, chance], [0, 1]] for chance in (leak, 2 * leak)]
+        market = kc.Market(2, 2, horizon, 2, kc.table(moves, "x y y_next"), [1, 0])
+        return kc.Problem(market, market.mean(lambda x, y: x * (1 + y)) == 0.9)
+
+    problem = with_feedback(401)
     close(kc.solve(problem).growth, kc.solve(problem, "occupancy").growth, 1e-9)
     with pytest.raises(kc.TooLargeError, match="does not settle"):
-        kc.solve(two_rooms(10**9, moves))
+        kc.solve(with_feedback(10**9))
 
 
 def test_a_count_before_absorption_is_matched_at_any_horizon():

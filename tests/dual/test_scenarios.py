@@ -1,0 +1,75 @@
+"""One bet on many scenarios, solved for the holdings and the multipliers together."""
+
+import math
+
+import numpy as np
+import pytest
+
+import kelly_cvx as kc
+from kelly_cvx.dual.scenarios import at_once
+from tests.support import close, laid_out, seeds
+
+LIMITS = [{}, {"max_stake": 0.3}, {"cash": False}, {"leverage": 2, "min_stake": -0.3}]
+
+
+def portfolio(seed, kind, radius=None, horizon=1):
+    """Give one with twin assets and a bond, whose mean is known without being told."""
+    rng = np.random.default_rng(seed)
+    returns = np.exp(0.02 * (rng.standard_t(5, (100, 3)) + rng.uniform(0.1, 0.4, 3)))
+    returns = np.c_[returns, returns[:, 0], np.ones(100)]
+    market = kc.Market(100, None, horizon, payoffs=kc.table(returns, "x asset"), **LIMITS[seed % 4])
+    means, centre = market.mean(kc.table(returns, "x k")), returns.mean(axis=0)
+    error = returns.std(axis=0) / 20
+    known = {
+        "between": [means.between(centre - error, centre + error)],
+        "at least": [means >= centre - error],
+        "equal": [means == centre],
+        "nothing": [],
+    }[kind]
+    return kc.Problem(market, known + ([market.divergence(0.01) <= radius] if radius else []))
+
+
+@pytest.mark.parametrize(
+    ("kind", "radius"),
+    [("between", None), ("at least", 0.05), ("equal", 1), ("nothing", 1e-9), ("nothing", 20)],
+)
+@pytest.mark.parametrize("seed", seeds(2, 16))
+def test_it_is_certified_and_agrees_with_the_climb(seed, kind, radius):
+    problem = portfolio(seed, kind, radius)
+    answer = at_once(laid_out(problem))
+    assert answer.error <= 1e-10
+    close(answer.certificate.lower, kc.solve(problem, max_steps=500).growth, 1e-9)
+    assert kind == "nothing" or answer.theta[4] == 0
+
+
+@pytest.mark.parametrize("horizon", [252, math.inf])
+def test_it_serves_rounds_that_are_all_alike(horizon):
+    solution = kc.solve(portfolio(0, "between", 0.01, horizon))
+    assert not solution.stats.trace
+    close(solution.growth_rate, kc.solve(portfolio(0, "between", 0.01)).growth)
+
+
+def test_what_it_cannot_certify_is_left_to_the_climb(monkeypatch):
+    problem = portfolio(0, "between")
+    right = kc.solve(problem).growth
+    monkeypatch.setattr("kelly_cvx.dual.scenarios._MAX_STEPS", 6)
+    close(kc.solve(problem).growth, right, 1e-9)
+
+
+def test_bounds_that_no_law_meets_are_still_explained():
+    market = portfolio(0, "nothing").market
+    problem = kc.Problem(market, market.mean(np.arange(100)) >= 100)
+    assert at_once(laid_out(problem)) is None
+    with pytest.raises(kc.InfeasibleError, match="99"):
+        kc.solve(problem)
+
+
+def test_a_portfolio_in_each_of_many_rounds_takes_the_conic_form():
+    def method(horizon, axes):
+        moves = kc.table([[0.7, 0.3], [0.1, 0.9]], axes)
+        payoffs = kc.table([[1.9, 0.2], [0, 1.7]], "x asset")
+        market = kc.Market(2, 2, horizon, None, moves, 0.5, payoffs=payoffs)
+        return kc.solve(kc.Problem(market, market.prob([1, 0]) >= 0.6)).stats.method
+
+    assert method(20, "x y_next") == "occupancy"
+    assert method(2, "x y_next") == method(20, "y y_next") == "dual"
