@@ -10,9 +10,13 @@ EXACT = ("primal", "occupancy", "dual")
 METHODS = (*EXACT, "gradient")
 
 
+def first(quick, cases):
+    """Run the first cases by default, and the rest under ``-m slow``."""
+    return [pytest.param(c, marks=[pytest.mark.slow] * (i >= quick)) for i, c in enumerate(cases)]
+
+
 def seeds(quick, full):
-    """Run the first seeds by default, and the rest under ``-m slow``."""
-    return [pytest.param(s, marks=[pytest.mark.slow] * (s >= quick)) for s in range(full)]
+    return first(quick, range(full))
 
 
 def weather(horizon=3, **changes):

@@ -10,19 +10,19 @@ from kelly_cvx.flow.layers import Field
 from kelly_cvx.model.instance import Instance
 from kelly_cvx.numerics.arrays import Array
 
-_MOSTLY = 20  # the miss is to blame if it is at least this share of the tolerance
+_MOSTLY = 10  # the miss is to blame if it is at least this share of the error allowed
 _MAX_MISS = 1e-5  # a larger one is beyond a first-order correction
 _MAX_TILT = 0.5  # of any probability, so that the law stays positive
 
 
-def conclude(climb: Climb[Result], theta: Array, last: Evaluation, tol: float) -> Result:
+def conclude(climb: Climb[Result], theta: Array, last: Evaluation, enough: float) -> Result:
     """Audit some multipliers with the last law, and again with it tilted if it leaves a miss."""
     objective, instance = climb.objective, climb.instance
     result = objective.conclude(instance, theta, last, last.law)
-    if result.error <= tol / 2 or not climb.cost.dense:
+    if result.error <= enough or not climb.cost.dense:
         return result
     distance = climb.distance(last)
-    if not tol / _MOSTLY < distance.certified < _MAX_MISS:
+    if not enough / _MOSTLY < distance.certified < _MAX_MISS:
         return result
     tilted = objective.conclude(instance, theta, last, _tilted(instance, last, distance.size))
     return tilted if tilted.error < result.error else result

@@ -19,6 +19,7 @@ _LEAST_CURVATURE = 1e-10  # the cosine between a step and its response, below wh
 _KEPT_SLOPE, _SHORTER = 0.3, 0.4 ** np.arange(20)
 # A sketch is stale once the rows' sizes, or the set of free rows, have changed by these shares.
 _STALE_SIZES, _STALE_ROWS = 0.03, 0.05
+_STALE_THETA = 0.12  # or the multipliers by this one, where they are few and so the sketch is cheap
 _ROWS_A_PASS = 70  # a sketch costs about one pass for this many rows, and is kept for as many steps
 
 
@@ -67,7 +68,7 @@ class Secant:
         knowledge, theta, size = self._knowledge, evaluation.theta, distance.size
         miss = distance.miss
         free = ~knowledge.resting(theta, miss)
-        if self._sketch_is_stale(size, free):
+        if self._sketch_is_stale(theta, size, free):
             self._draw_sketch(evaluation, miss, size, free)
         step = self._bfgs(miss, size, free)
         return knowledge.stop_at_kink(theta, self._within_orthant(theta, step, miss), miss, size)
@@ -104,11 +105,16 @@ class Secant:
                 break
         return np.asarray(bent)
 
-    def _sketch_is_stale(self, size: Array, free: Array) -> bool:
+    def _sketch_is_stale(self, theta: Array, size: Array, free: Array) -> bool:
         if self._sketched_sizes is None:
             return True
         rows = self._sketched_rows
-        if self._sketch is None or self._age < 2 + len(rows) // _ROWS_A_PASS:
+        if self._sketch is None:
+            return False
+        moved = np.linalg.norm(theta - self._sketched_theta)
+        if not self._damped and moved > _STALE_THETA * np.linalg.norm(theta):
+            return True
+        if self._age < 2 + len(rows) // _ROWS_A_PASS:
             return False
         resized = np.abs(np.log(size / self._sketched_sizes)).mean()
         swapped = len(np.setxor1d(rows, np.flatnonzero(free), assume_unique=True))
@@ -116,7 +122,7 @@ class Secant:
 
     def _draw_sketch(self, evaluation: Evaluation, miss: Array, size: Array, free: Array) -> None:
         rows = self._sketched_rows = np.flatnonzero(free)
-        self._sketched_sizes, self._age = size, 0
+        self._sketched_theta, self._sketched_sizes, self._age = evaluation.theta, size, 0
         sketch = evaluation.sketch(rows) if len(rows) else None
         if sketch is None:
             return

@@ -37,7 +37,7 @@ def follow(
         path.append((smoothing, here.theta))
         if smoothing > _FIRST_AUDITED and len(here.theta):
             continue
-        result = conclude(climb, _extrapolated(climb, path, 0.0), here, tol)
+        result = conclude(climb, _extrapolated(climb, path, 0.0), here, tol / 2)
         if best is None or result.error < max(best.error, tol / _COMFORTABLY):
             best, best_evaluation = result, here
         exact = smoothing < _EXACT_THETA or not thorough or not here.theta.any()

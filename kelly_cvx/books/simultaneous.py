@@ -13,7 +13,7 @@ from kelly_cvx.books.payoffs import CERTIFIED, NO_EDGE
 from kelly_cvx.books.wealth import Wealth
 from kelly_cvx.errors import ConvergenceError, ModelError
 from kelly_cvx.numerics.arrays import Array, log
-from kelly_cvx.numerics.interior import ABSENT, Entries, Optimum, Programs, entries, picked
+from kelly_cvx.numerics.interior import ABSENT, Entries, Optimum, Programs, picked
 
 _RESERVE = 1e-12  # of wealth: what is kept even if every bet loses, so that rounding cannot ruin
 _DUST = 1e-10  # a stake this near a limit is off it by the barrier alone
@@ -127,7 +127,7 @@ class _Program:
         gradient = np.zeros(len(point))
         gradient[index] = -rate * np.append(of_floor, of_gains[varying])
         hessian = wealth.curvature(*varying) * rate * rate[:, None]
-        return gradient, entries(index[:, None], index, hessian)
+        return gradient, (index.repeat(len(index)), np.tile(index, len(index)), hessian.ravel())
 
     def stakes(self, point: Array) -> Array:
         """Give the stakes, without the barrier's dust if that is safe."""

@@ -22,10 +22,8 @@ from kelly_cvx.model.penalised import PenalisedReply
 from kelly_cvx.numerics import sparse
 from kelly_cvx.numerics.arrays import TINY, Array
 from kelly_cvx.numerics.hessians import GramSum, gram
-from kelly_cvx.numerics.matrices import picking
+from kelly_cvx.numerics.matrices import DIRECT_NODES, Sparse, fastest, picking
 
-_SKETCH_ROWS = MOST_DENSE_ROWS
-_SKETCH_ACCURACY = 1e-3  # of its linear solve: a sketch is rougher than that anyway
 _MOST_PERSISTENT = 1 - 1e-7  # the average round must stop some time, or its solve is singular
 _EXACTLY_FAIR = 1e-15
 
@@ -94,14 +92,10 @@ class Passes:
         return hessian.total()
 
     def sketch(self, rows: Array) -> Array | None:
-        """Approximate the Hessian by that of one average round, repeated until it stops by chance.
-
-        That takes one linear solve in place of a pass for every row.
-        """
-        from kelly_cvx.numerics import linear  # loads SciPy's solvers, which takes a while
-
+        """Approximate the Hessian by that of one average round, under the rounds' average law."""
         flow, features, pooled = self.instance.flow, self.instance.features, self.mass.pooled
-        if len(rows) > (_SKETCH_ROWS if flow.sizes[0] <= linear.DIRECT_NODES else FEW_ROWS):
+        few = len(rows) <= FEW_ROWS
+        if not few and (len(rows) > MOST_DENSE_ROWS or flow.sizes[0] > DIRECT_NODES):
             return None
         directions = picking(rows, features.size).T.toarray()
         alike = (
@@ -111,15 +105,33 @@ class Passes:
             and flow.transitions[0] is flow.transitions[-1]
         )
         if pooled is None or not alike or type(self.replies[0]) is not Reply:
-            return self.curvature(directions) if len(rows) <= FEW_ROWS else None
+            return self.curvature(directions) if few else None
         reward, transition = features.reward(flow, directions)[0], flow.transitions[0]
         law = pooled / np.maximum(pooled.sum(axis=0), TINY)
-        goes_on = flow.discount * min(1 - flow.weights[-1] / self.instance.weight, _MOST_PERSISTENT)
-        system = sparse.eye_array(flow.sizes[0], format="csr") - transition.under(law * goes_on)
-        V = linear.solver(system, _SKETCH_ACCURACY)(mean_over_x(law, reward))
-        advantage = reward + transition.expect(goes_on * V)
+        ahead = self._half_the_rounds if few else self._until_stopped
+        advantage = reward + transition.expect(
+            ahead(transition.under(law), mean_over_x(law, reward))
+        )
         advantage -= mean_over_x(law, advantage)
         return gram(pooled / self.replies[0].temperature, advantage)
+
+    def _half_the_rounds(self, moves: Sparse, reward: Array) -> Array:
+        """Give the discounted V that follows the middle round, if every round is alike."""
+        flow = self.instance.flow
+        step, V = fastest(flow.discount * moves), reward
+        for _ in range(len(flow) // 2):
+            V = step @ V
+            V += reward
+        return flow.discounted(V)
+
+    def _until_stopped(self, moves: Sparse, reward: Array) -> Array:
+        """Give the same where the rounds stop by chance, which takes one linear solve."""
+        from kelly_cvx.numerics import linear  # loads SciPy's solvers, which takes a while
+
+        flow = self.instance.flow
+        goes_on = flow.discount * min(1 - flow.weights[-1] / self.instance.weight, _MOST_PERSISTENT)
+        system = sparse.eye_array(flow.sizes[0], format="csr") - goes_on * moves
+        return np.asarray(goes_on * linear.solver(system)(reward))
 
 
 def _is_fair(instance: Instance) -> bool:

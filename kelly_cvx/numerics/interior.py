@@ -17,7 +17,8 @@ from kelly_cvx.numerics.arrays import Array
 Entries: TypeAlias = tuple[Array, Array, Array]
 """The rows, columns and values of a sparse matrix."""
 Derivatives: TypeAlias = Callable[[Array], tuple[Array, Entries]]
-"""Gives the gradient and the Hessian of f."""
+"""Gives the gradient and the Hessian of f, whose entries are always in the same places."""
+_Solve: TypeAlias = Callable[[Array], Array]
 
 ABSENT = -1
 """The index of a variable or a row that one of the programs lacks."""
@@ -95,7 +96,7 @@ class Programs:
         w = self._start[p] / self._start[r]
 
         centring, finishing = np.full(len(bounds), FIRST_CENTRING), 0
-        at_rest = False
+        at_rest, factor = False, None
         for _ in range(_MAX_STEPS):
             y = distance[:count]
             gradient, hessian = derivatives(y)
@@ -106,7 +107,9 @@ class Programs:
                 (r, p, -1 / y[r]),
             ]
             stiffness = (bounded, bounded, s / distance)
-            solve = _factored(joined([hessian, stiffness, *of_pairs, *constant]), size)
+            rows, columns, values = joined([hessian, stiffness, *of_pairs, *constant])
+            factor = factor or _factoring(rows, columns, size)
+            solve = factor(values)
             if finishing == _MOST_FINISHING_STEPS or (finishing and at_rest):
                 break
             slope: Array = gradient + np.bincount(column, coefficient * v[row], count)
@@ -183,14 +186,24 @@ def _largest(owner: Array, numbers: Array) -> Array:
     return largest
 
 
-def _factored(system: Entries, size: int) -> Callable[[Array], Array]:
-    """Factor the whole Newton system. Its normal equations would lose half the digits."""
+def _factoring(rows: Array, columns: Array, size: int) -> Callable[[Array], _Solve]:
+    """Prepare to factor the whole Newton system, whose normal equations would lose digits."""
     from scipy.linalg import lapack  # slow to import, and most programs never need it
     from scipy.sparse.linalg import splu
 
-    rows, columns, values = system
-    if size**2 > _DENSE_SIZE**2 + _SPARSE_COST * len(values):
-        return splu(sparse.csc_array((values, (rows, columns)), (size, size))).solve
-    matrix = np.bincount(rows * size + columns, values, size * size).reshape(size, size)
-    factors, pivots, _ = lapack.dgetrf(matrix)
-    return lambda right: np.asarray(lapack.dgetrs(factors, pivots, right)[0])
+    places = columns * size + rows
+
+    def densely(values: Array) -> _Solve:
+        factors, pivots, _ = lapack.dgetrf(np.bincount(places, values, size**2).reshape(size, -1).T)
+        return lambda right: np.asarray(lapack.dgetrs(factors, pivots, right)[0])
+
+    if size**2 <= _DENSE_SIZE**2 + _SPARSE_COST * len(places):
+        return densely
+    filled, entry_of = np.unique(places, return_inverse=True)
+    matrix = sparse.csc_array((np.ones(len(filled)), np.divmod(filled, size)[::-1]), (size, size))
+
+    def sparsely(values: Array) -> _Solve:
+        matrix.data[:] = np.bincount(entry_of, values)
+        return splu(matrix, relax=1, panel_size=2).solve  # the programs' factors are narrow
+
+    return sparsely

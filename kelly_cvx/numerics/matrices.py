@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 Sparse: TypeAlias = "csr_array[Any, tuple[int, int]]"
 Matrix: TypeAlias = "Array | Sparse"
 
+DIRECT_NODES = 2000
+"""Up to this size a sparse system is factored, whatever the fill."""
 # A sparse product costs about as much as a dense one of this many entries, and this many more for
 # each nonzero.
 _SPARSE_OVERHEAD = 10_000

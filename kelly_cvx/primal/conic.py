@@ -8,9 +8,10 @@ import numpy as np
 from kelly_cvx.errors import ModelError
 
 _SOLVERS = ("CLARABEL", "SCS", "ECOS", "MOSEK")  # the first two come with the package
-# The polish refines the answer, so Clarabel need not refine each of its own steps.
-QUICK = {"iterative_refinement_enable": False}
-# Shorter steps are several times slower, but keep it from stalling on the exponential cones.
+# The polish refines the answer, so Clarabel need not refine each of its own steps. Staying a little
+# further from the edge of the exponential cones saves it a third of them on a book with a margin.
+QUICK = {"iterative_refinement_enable": False, "max_step_fraction": 0.9}
+# Yet shorter steps are several times slower, but keep it from stalling on the exponential cones.
 _CAUTIOUS = {
     "max_step_fraction": 0.8,
     "min_switch_step_length": 1e-3,

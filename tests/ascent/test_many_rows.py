@@ -27,7 +27,7 @@ def test_many_constraints_without_a_hessian(kind, sketched, monkeypatch):
     dense = kc.solve(problem)
     monkeypatch.setattr("kelly_cvx.ascent.cost._DENSE_WORK", 0)
     monkeypatch.setattr("kelly_cvx.dual.passes.Passes.curvature", None)
-    monkeypatch.setattr("kelly_cvx.dual.passes._SKETCH_ROWS", sketched)
+    monkeypatch.setattr("kelly_cvx.dual.passes.MOST_DENSE_ROWS", sketched)
     limited = kc.solve(problem)
     close(limited.growth, dense.growth, 1e-9)
     close(limited.strategy.to_frame(), dense.strategy.to_frame(), 1e-6)

@@ -139,9 +139,13 @@ def large(seed):
 
 
 def others(seed):
-    header("call", "at that size", "at ten times the size")
-    for name, prepare in calls.CALLS.items():
-        row(name, *(measure(prepare, times, seed) for times in (1, 10)))
+    header("call", "fair odds", "ten times the size", "5% margin", "ten times the size")
+    for name in calls.WITH_A_BOOK:
+        sizes = ((times, margin, seed) for margin in (0, 0.05) for times in (1, 10))
+        row(name, *(Figure(measure(calls.with_a_book, name, *size).seconds) for size in sizes))
+    header("call", "at that size", "ten times the size")
+    for name, prepare in calls.WITHOUT_A_BOOK.items():
+        row(name, *(Figure(measure(prepare, times, seed).seconds) for times in (1, 10)))
 
 
 if __name__ == "__main__":

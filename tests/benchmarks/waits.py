@@ -104,6 +104,15 @@ def unmixed(stay, horizon):
     return kc.Problem(market, market.prob(lambda x, y: x == y) >= 0.6)
 
 
+def half_kelly(seed):
+    rng = np.random.default_rng(seed)
+    odds = kc.table(1 / rng.dirichlet([4] * 4, 4), "y x")
+    market = kc.Market(4, 4, 10**6, odds, kc.table(np.eye(4), "x y_next"), 1 / 4)
+    problem = kc.Problem(market, market.prob(lambda x, y: x == y) >= 0.5)
+    half = kc.solve(problem).strategy.scaled(0.5)
+    return lambda: kc.worst_case(problem, half).certificate.residual
+
+
 def cases(seed):
     """Yield a name, a call to prepare, and then what it is measured against, if anything."""
     occupancy, primal = (partial(solving, method=method) for method in ("occupancy", "primal"))
@@ -138,3 +147,4 @@ def cases(seed):
     yield "a push, long-run rate", (solving, push, math.inf)
     yield "signals that alternate, T=1e6", (solving, unmixed, 0, 10**6)
     yield "signals that stay with chance 0.998, T=1e9", (solving, unmixed, 0.998, 10**9)
+    yield "worst_case of half Kelly, the signal being the last outcome, T=1e6", (half_kelly, seed)

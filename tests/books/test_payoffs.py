@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import kelly_cvx as kc
-from tests.support import EXACT, close, forecast, matching, seeds, weather
+from tests.support import EXACT, close, first, forecast, matching, seeds, weather
 
 
-@pytest.mark.parametrize("assets", [800, 1500])
+@pytest.mark.parametrize("assets", first(1, [800, 1500]))
 def test_many_assets_that_differ_only_in_price(assets):
     odds = np.linspace(1.5, 2, assets)
     bet = kc.kelly([0.6, 0.4], payoffs=kc.table([odds, 0 * odds], "x asset"))
@@ -22,7 +22,7 @@ def test_odds_are_a_diagonal_payoff_matrix(method):
     close(kc.solve(forecast(odds=None, payoffs=matrix), method).growth, by_odds.growth, 1e-9)
 
 
-@pytest.mark.parametrize("seed", seeds(6, 100))
+@pytest.mark.parametrize("seed", seeds(2, 100))
 def test_random_payoff_matrices(seed):
     rng = np.random.default_rng(seed)
     payoffs = rng.lognormal(0, 0.5, (3, 4, rng.integers(1, 6))) * (
@@ -47,7 +47,7 @@ def test_random_payoff_matrices(seed):
         close(kc.worst_case(problem, solution.strategy).growth, solutions[0].growth, 1e-8)
 
 
-@pytest.mark.parametrize("seed", seeds(2, 30))
+@pytest.mark.parametrize("seed", seeds(0, 30))
 def test_payoffs_over_many_rounds_with_near_ties_at_every_scale(seed):
     rng = np.random.default_rng(seed)
     payoffs = kc.table(rng.choice([0, 0, 0.5, 1, 1.9, 3], (3, 4, 1)), "y x asset")

@@ -59,9 +59,14 @@ def test_the_order_of_the_rows_changes_nothing(group):
     assert first.growth == second.growth > 0
 
 
-@pytest.mark.parametrize("runs", [1, pytest.param(6, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
-    ("kind", "share"), [("indicator", 0.8), ("heavy tails", 0.7), ("overconfident", 0.7)]
+    ("kind", "share", "runs"),
+    [
+        ("overconfident", 0.7, 1),
+        pytest.param("overconfident", 0.7, 6, marks=pytest.mark.slow),
+        pytest.param("indicator", 0.8, 6, marks=pytest.mark.slow),
+        pytest.param("heavy tails", 0.7, 6, marks=pytest.mark.slow),
+    ],
 )
 def test_the_share_of_kellys_growth_walking_forward(kind, share, runs):
     shares = []
@@ -249,6 +254,11 @@ def test_commission_is_charged_on_net_winnings():
     close(np.diff(record.log_wealth["robust"])[-2], np.log1p(0.95 * record.stakes["robust"][-2, 0]))
 
 
+@pytest.fixture(scope="module")
+def in_order():
+    return kc.backtest(events_of(season(300, edge=1)[0], group="day"), TIPPED)
+
+
 DAYS = pd.Series(pd.Timestamp("2020-01-06") + pd.to_timedelta(np.arange(300) // 5 * 31, unit="D"))
 
 
@@ -263,14 +273,10 @@ DAYS = pd.Series(pd.Timestamp("2020-01-06") + pd.to_timedelta(np.arange(300) // 
         [(day, str(day), day.date(), day.isoformat() + "Z")[i % 4] for i, day in enumerate(DAYS)],
     ],
 )
-def test_dates_set_the_order(groups):
+def test_dates_set_the_order(groups, in_order):
     frame = season(300, edge=1)[0]
     backwards = kc.backtest(events_of(frame.assign(day=groups)[::-1], group="day"), TIPPED)
-    close(
-        backwards.log_wealth["robust"],
-        kc.backtest(events_of(frame, group="day"), TIPPED).log_wealth["robust"],
-        1e-9,
-    )
+    close(backwards.log_wealth["robust"], in_order.log_wealth["robust"], 1e-9)
 
 
 @pytest.mark.parametrize(

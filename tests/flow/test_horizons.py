@@ -8,6 +8,7 @@ import pytest
 import kelly_cvx as kc
 from tests.support import (
     close,
+    first,
     forecast,
     laid_out,
     matching,
@@ -178,7 +179,7 @@ def test_a_long_run_rate_of_zero_fixes_no_total():
     assert math.isnan(solution.growth)
 
 
-@pytest.mark.parametrize("odds", [2, kc.table([[1.3, 3.8], [3.2, 1.4]], "x_prev x")])
+@pytest.mark.parametrize("odds", first(1, [2, kc.table([[1.3, 3.8], [3.2, 1.4]], "x_prev x")]))
 def test_the_long_run_worst_case_of_half_kelly(odds):
     def rate(horizon):
         half = kc.solve(forecast(math.inf, odds=odds)).strategy.scaled(0.5)

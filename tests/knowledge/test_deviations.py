@@ -10,7 +10,7 @@ from scipy.stats import wasserstein_distance
 
 import kelly_cvx as kc
 from kelly_cvx.dual.passes import Passes
-from tests.support import EXACT, close, laid_out, weather
+from tests.support import EXACT, close, first, laid_out, weather
 
 COIN, DIE = kc.Market(2, odds=2), kc.Market(range(1, 5), odds=4)
 MODEL = kc.table([[0.9, 0.1], [0.3, 0.7], [0.2, 0.8]], "y x")
@@ -48,7 +48,7 @@ def test_the_distances_under_a_known_law():
     assert kc.expected(DIE.divergence(law), model) == math.inf
 
 
-@pytest.mark.parametrize("method", EXACT)
+@pytest.mark.parametrize("method", first(1, EXACT[::-1]))
 @pytest.mark.parametrize("odds", [2, 1.9])
 @pytest.mark.parametrize("kind", ["divergence", "transport"])
 def test_the_ends_of_the_radius(kind, odds, method):
@@ -155,6 +155,7 @@ def test_a_conflict_names_the_model_whose_zero_causes_it():
     assert raised.value.constraints == (0, 1)
 
 
+@pytest.mark.slow
 def test_a_transport_beside_a_tiny_divergence():
     kinds = ["divergence", "transport", "signals"]
     assert kc.solve(kc.catalog.random(861, margin=1e-4, kinds=kinds)).certificate.gap < 1e-8

@@ -11,7 +11,7 @@ from tests.brute_force import Enumeration
 from tests.support import EXACT, bet_distance, close, forecast, seeds
 
 
-@pytest.mark.parametrize("seed", seeds(60, 1000))
+@pytest.mark.parametrize("seed", seeds(24, 1000))
 def test_at_fair_odds(seed):
     problem = kc.catalog.random(seed)
     oracle, *others = (kc.solve(problem, method) for method in EXACT)
@@ -23,7 +23,7 @@ def test_at_fair_odds(seed):
         close(conic.stats.conic_growth, oracle.growth, 5e-6)
 
 
-@pytest.mark.parametrize("seed", seeds(25, 300))
+@pytest.mark.parametrize("seed", seeds(6, 300))
 def test_with_cash(seed):
     margin = 10 ** np.random.default_rng(seed).uniform(-4, math.log10(0.25))
     problem = kc.catalog.random(seed, margin=margin)
@@ -42,7 +42,7 @@ def assert_agreement(problem):
     close(kc.worst_case(problem, solutions[-1].strategy).growth, solutions[0].growth, 1e-8)
 
 
-@pytest.mark.parametrize("seed", seeds(3, 40))
+@pytest.mark.parametrize("seed", seeds(1, 40))
 @pytest.mark.parametrize("kinds", [*KINDS, "mixed"])
 def test_each_further_kind_alone_and_mixed(kinds, seed):
     rng = np.random.default_rng([seed, 1])

@@ -47,7 +47,7 @@ def extreme(market, reward):
     return caught.value.achievable[1]
 
 
-@pytest.mark.parametrize("seed", seeds(8, 100))
+@pytest.mark.parametrize("seed", seeds(2, 100))
 def test_either_side_of_a_slanted_boundary(seed):
     transitions, initial, features = process(seed, states=2)
     margin = 1.05 if seed % 3 == 0 else 1

@@ -143,11 +143,11 @@ def known(rng, kind, market, game, truth):
 
 
 def cases():
-    """Run each kind on two books by default, and every pair twice under ``-m slow``."""
+    """Run a few pairs by default, and every pair twice under ``-m slow``."""
     for seed, (b, book), (k, kind) in itertools.product(
         range(2), enumerate(BOOKS), enumerate(KINDS)
     ):
-        quick = seed == 0 and (b - k) % 6 == 0
+        quick = seed == 0 and b == k and k % 4 == 0
         if kind == "linear" and "uncertain" in book:
             continue
         yield pytest.param(book, kind, [seed, b, k], marks=[] if quick else [pytest.mark.slow])

@@ -55,10 +55,16 @@ def test_a_table_of_bets_gets_the_suites_diagnosis(fault):
 
 @pytest.mark.parametrize(
     ("horizon", "reference"),
-    [(3, "primal"), (30, "occupancy"), (10**9, "certificate"), (math.inf, "certificate")],
+    [
+        (3, "primal"),
+        (5, "occupancy"),
+        (30, "occupancy"),
+        (10**9, "certificate"),
+        (math.inf, "certificate"),
+    ],
 )
 def test_the_reference_is_the_first_that_fits(horizon, reference):
-    problem = forecast(horizon)
+    problem = forecast(horizon, odds=2)
     strategy = kc.solve(problem).strategy
     assert kc.check(problem, strategy).reference == reference
     assert kc.check(problem, strategy).ok

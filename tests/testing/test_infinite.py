@@ -10,7 +10,7 @@ from scipy.special import logsumexp, softmax
 import kelly_cvx as kc
 from kelly_cvx.testing.cases import SUPPORTS, TASKS
 from kelly_cvx.testing.suite import check_solver
-from tests.support import process
+from tests.support import first, process
 
 
 def iterated(case, reward, fault=None, steps=600, dtype=float):
@@ -69,7 +69,7 @@ def test_single_precision_passes(task):
     assert check_solver(solver(dtype=np.float32), task, supports=SUPPORTS, horizon="infinite")
 
 
-@pytest.mark.parametrize("task", TASKS[:2])
+@pytest.mark.parametrize("task", first(1, TASKS[:2]))
 def test_the_finite_suite_points_to_the_infinite_one(task):
     def stationary(case):
         policy = iterated(case, case.reward, steps=50)

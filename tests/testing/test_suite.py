@@ -8,6 +8,7 @@ import pytest
 import kelly_cvx as kc
 from kelly_cvx.testing.cases import SUPPORTS, TASKS, get_case
 from kelly_cvx.testing.suite import check_case, check_solver
+from tests.support import first
 from tests.testing.planted import backward, solver
 
 NEEDS = {
@@ -27,7 +28,7 @@ NEEDS = {
 }
 
 
-@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("dtype", first(1, [np.float32, np.float64]))
 @pytest.mark.parametrize("task", TASKS)
 def test_a_correct_solver_passes_everything(task, dtype):
     report = check_solver(solver(dtype=dtype), task, supports=SUPPORTS)
@@ -35,7 +36,7 @@ def test_a_correct_solver_passes_everything(task, dtype):
     assert report.diagnosis == ()
 
 
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", first(1, TASKS))
 @pytest.mark.parametrize("fault", NEEDS)
 def test_a_planted_fault_is_named(fault, task):
     report = check_solver(solver(fault), task, supports=NEEDS[fault])
