@@ -36,7 +36,7 @@ from kelly_cvx.results.solution import Solution, Stats
 from kelly_cvx.results.strategy import Strategy
 from kelly_cvx.testing.check import Report, check
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Backtest",

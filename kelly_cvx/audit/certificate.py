@@ -6,8 +6,8 @@ Below: for any bets and any θ, every law that meets the constraints has
 
 and that minimum is one hard pass, or a soft one where θ charges a deviation from a model.
 
-Above: under a law p that meets the constraints, no bets grow
-faster than E[Σ log(p / r)], for any prices r at which no asset is worth more than it costs.
+Above: under a law p that meets the constraints, no bets grow faster than E[Σ log(p / r)], for any
+prices r at which no asset is worth more than it costs.
 """
 
 from collections.abc import Iterable, Iterator

@@ -110,10 +110,8 @@ class Drawdown:
         solved, outcomes = self._solve(book, law, caution), len(law)
         bets, prices = book.placed(solved, law > 0), np.exp(solved.log_prices.T) / (1 - caution)
         multiplier = caution / (1 - caution) / self.exponent
-        of_growth, of_risk = (
-            (law, prices[outcomes : 2 * outcomes]),
-            (multiplier * law, prices[:outcomes]),
-        )
+        of_growth = law, prices[outcomes : 2 * outcomes]
+        of_risk = multiplier * law, prices[:outcomes]
         upper = multiplier + self.best_possible(book, of_growth, of_risk)
         gap = (upper - (law * np.where(law > 0, book.log_payouts(bets), 0.0)).sum(axis=0)).max()
         if not gap <= CERTIFIED:

@@ -104,9 +104,8 @@ def _market(rng: np.random.Generator, margin: float, added: set[str]) -> tuple[M
     moves /= moves.sum(axis=-1, keepdims=True)
     dynamics: Table | Bounded = table(moves, [*axes, "y_next"])
     if "signals" in added:
-        bounds = moves + rng.uniform(0, 0.2, (2, *moves.shape)) * np.reshape(
-            [-1, 1], (2, *[1] * moves.ndim)
-        )
+        below, above = rng.uniform(0, 0.2, (2, *moves.shape))
+        bounds = np.array([moves - below, moves + above])
         dynamics = interval(*(table(side, [*axes, "y_next"]) for side in bounds.clip(0, 1)))
     initial = rng.dirichlet(np.ones(signals)) if rng.random() < 0.75 else np.eye(signals)[0]
     discount = 1.0 if rng.random() < 0.75 else rng.uniform(0.5, 0.99)

@@ -112,9 +112,8 @@ class Layout:
         if result is not None:
             place = self._places(source, result)
         elif self.result in source.frame:
-            place[self._places(source, source.find(self.result, "result")) == _WITHDRAWN] = (
-                _WITHDRAWN
-            )
+            marked = self._places(source, source.find(self.result, "result"))
+            place[marked == _WITHDRAWN] = _WITHDRAWN
         # A runner with neither a price nor a place never ran. One that ran unpriced could have won.
         absent = (np.isnan(prices) & ~(place >= _LOST)) | (place == _WITHDRAWN)
         rows = self._fields(source, np.flatnonzero(~absent))

@@ -106,10 +106,8 @@ def converted(
     if getattr(getattr(values, "dtype", None), "kind", "") in ("m", "M"):
         raise ModelError(f"{argument} holds dates: a spreadsheet may have taken 5/2 for one")
     given = np.array(values, dtype=object)
-    if (
-        getattr(values, "dtype", None) == np.float32
-    ):  # kept so, to tell the decimals that were typed
-        given = np.asarray(values)
+    if getattr(values, "dtype", None) == np.float32:
+        given = np.asarray(values)  # kept so, to tell the decimals that were typed
     refuse_nested_labels(values, given.ndim, argument)
     odds = np.empty(given.shape)
     for index, cell in np.ndenumerate(given):
@@ -150,9 +148,7 @@ def implied_probabilities(odds: Any, method: str = "proportional", *, winners: i
         )
     if hasattr(odds, "columns") and (gaps := odds.isna().any(axis=1).to_numpy()).any():
         unknown = gaps[:, None] | odds.isna()
-        fair = odds.astype(float).mask(
-            unknown, odds.shape[1] / winners
-        )  # a stand-in, blanked out again
+        fair = odds.astype(float).mask(unknown, odds.shape[1] / winners)  # until blanked out again
         return implied_probabilities(fair, method, winners=winners).mask(unknown)
     decimal = Labelled.read(odds, "odds").array
     if not decimal.ndim or decimal.shape[-1] < 2:

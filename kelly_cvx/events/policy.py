@@ -122,16 +122,12 @@ class Policy(Immutable, Printable):
         import pandas as pd
 
         source, layout = Source(frame), self._features.layout
-        limits, found = (
-            read_limits(layout.outcomes, max_stake, leverage),
-            layout.read(source, upcoming=True),
-        )
+        limits = read_limits(layout.outcomes, max_stake, leverage)
+        found = layout.read(source, upcoming=True)
         stakes = np.zeros((len(source.frame), len(layout.outcomes) or 1))
         if len(found.rows):
-            offers, offered = (
-                self._features.read(source, found.rows, found.odds, {}),
-                found.rows >= 0,
-            )
+            offers = self._features.read(source, found.rows, found.odds, {})
+            offered = found.rows >= 0
             staked = together(self._rule.stakes(offers), offers, np.zeros(1), limits)
             stakes[found.rows[offered], np.nonzero(offered)[1] % stakes.shape[1]] = staked[offered]
         if not layout.outcomes:

@@ -37,12 +37,10 @@ def law_behind(stakes: Array, offers: Offers) -> Array:
 def together(alone: Array, offers: Offers, starts: Array, limits: dict[str, Any]) -> Array:
     """Stake each group of events from one bankroll, under the laws behind their stakes alone."""
     stakes, law, backed = alone.copy(), law_behind(alone, offers), np.flatnonzero(alone.any(axis=1))
-    odds = np.where(
-        alone > 0, sizing_odds(offers), 1.0
-    )  # an outcome not worth backing alone is not
-    unlimited = np.all(limits["max_stake"] >= 1) and limits["leverage"] >= 1
+    odds = np.where(alone > 0, sizing_odds(offers), 1.0)  # only what is backed alone can be backed
+    limited = np.any(limits["max_stake"] < 1) or limits["leverage"] < 1
     for events in np.split(backed, np.searchsorted(backed, starts[1:])):
-        if len(events) > unlimited:
+        if len(events) > 1 or (len(events) and limited):
             stakes[events] = slate(law[events].clip(0, 1), odds[events], **limits).stakes
     return stakes
 

@@ -81,4 +81,5 @@ class _LongestPath(Sweep):
     def record(self, layer: int, V: Array, law: Array | None) -> None:
         if layer == self._cycle.middle.start:
             V = powers.longest_repeated(self._turn, self._cycle.turns - 1, V)
+            V = np.where(self._reachable[layer], V, 0.0)  # the others may have no path at all
         super().record(layer, V, law)

@@ -74,9 +74,8 @@ class Transport(Deviation):
         present = np.ones((network.vertices, nodes), dtype=bool)
         present[: 2 * outcomes] = np.vstack([self.model > _NO_MASS, usable])
         edges = programs.variables(present[network.tails] & present[network.heads], 1 / outcomes)
-        present[self.model.argmax(axis=0), np.arange(nodes)] = (
-            False  # the other rows imply this one
-        )
+        # The other rows imply that of the largest source.
+        present[self.model.argmax(axis=0), np.arange(nodes)] = False
         gained = np.zeros(present.shape)
         gained[:outcomes], gained[outcomes : 2 * outcomes] = -self.model, demand
         rows = programs.rows(present, gained)

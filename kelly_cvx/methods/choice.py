@@ -54,11 +54,8 @@ def select(problem: CompiledProblem, method: str, solver: Any = None, max_cells:
 def _quicker_all_at_once(problem: CompiledProblem) -> bool:
     """Tell whether the dual would solve a portfolio in each of many rounds, one after another."""
     market, depends = problem.market, problem.depends
-    if (
-        market.offer.closed_form
-        or depends.history
-        or not _FEW_ROUNDS < market.axes.horizon < math.inf
-    ):
+    many_rounds = _FEW_ROUNDS < market.axes.horizon < math.inf
+    if market.offer.closed_form or depends.history or not many_rounds:
         return False
     most = MAX_CELLS["occupancy"] if depends.timed else _CELLS_OF_A_FOLD
     return market.layouts.markov_cells(depends) <= most and not market.layouts.decoupled(depends)

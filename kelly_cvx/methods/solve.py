@@ -40,8 +40,8 @@ def solve(
     method : {"auto", "primal", "occupancy", "dual", "gradient"}
         ``"primal"`` is Equation 12 over all histories, and ``"occupancy"`` the same program over
         Markov states. ``"dual"`` is Theorem 5, and ``"gradient"`` is Algorithm 1. ``"auto"``
-        takes ``"dual"``, or the smaller conic form if ``solver`` or ``max_cells`` is given, or
-        the problem has a drawdown limit.
+        takes ``"dual"``, or the smaller conic form if ``solver`` or ``max_cells`` is given, the
+        problem has a drawdown limit, or each of many rounds needs a portfolio of its own.
     tol : float, optional
         The largest gap and residual, per round, that the certificate may show; the gap is relative
         above one nat a round. The default is 1e-9, or 1e-7 for ``"gradient"`` and for a drawdown.
@@ -72,10 +72,8 @@ def solve(
     >>> round(solution.growth, 6), solution.bet().stakes
     (0.020136, array([0.6, 0.4]))
     """
-    started, method = (
-        time.perf_counter(),
-        select(compiled_problem(problem), method, solver, max_cells),
-    )
+    started = time.perf_counter()
+    method = select(compiled_problem(problem), method, solver, max_cells)
     for name, value, methods in (
         ("max_steps", max_steps, ("dual", "gradient")),
         ("learning_rate", learning_rate, ("gradient",)),

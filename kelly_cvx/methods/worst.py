@@ -112,7 +112,9 @@ def least_expected(
                 ruin = Certificate(-np.inf, -np.inf, 0.0, widest.certificate.residual)
                 return Fit(replace(widest, certificate=ruin))
         paid, exactly = _finite(paid), min(accuracy, _SIMPLEX_TOL)
-        if _suits_the_simplex(instance) and (audited := _by_simplex(instance, paid, exactly)):
+        if _suits_the_simplex(instance) and (
+            audited := _by_linear_program(instance, paid, exactly)
+        ):
             return Fit(audited)
         return maximise(Exploitation(paid), instance, accuracy)
 
@@ -139,12 +141,12 @@ def _going_round(
         instance, paid = problem.on(flow), list(log_payouts(flow))
         if _ruinous(instance, paid) or not _is_linear(instance):
             break
-        if audited := _by_simplex(instance, _finite(paid), accuracy):
+        if audited := _by_linear_program(instance, _finite(paid), accuracy):
             return audited
     return None
 
 
-def _by_simplex(instance: Instance, log_payouts: Field, accuracy: float) -> Audited | None:
+def _by_linear_program(instance: Instance, log_payouts: Field, accuracy: float) -> Audited | None:
     if (found := worst_law(instance, log_payouts)) is None:
         return None
     audited = audit_worst_case(instance, log_payouts, *found)

@@ -41,9 +41,8 @@ class CompiledProblem:
         parts: list[tuple[Expectation, ConvexSet, slice]] = []
         rows, count, depends = [], 0, market.process.depends
         for constraint in constraints:
-            if market.process.bounds and any(
-                t.values.on_arrival for t in constraint.statistic.terms
-            ):
+            reads_y_next = any(term.values.on_arrival for term in constraint.statistic.terms)
+            if market.process.bounds and reads_y_next:
                 raise ModelError(
                     f"{constraint.statistic.name} reads y_next, whose law is uncertain here: "
                     "constrain the signal y itself"

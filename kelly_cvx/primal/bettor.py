@@ -94,9 +94,8 @@ class BettorProgram:
 
     def violation(self, bets: list[Bets], extra: Sequence[cp.Constraint]) -> float:
         """Give how far some bets miss some constraints, which must be on the stakes alone."""
-        self.stakes.value = self.cells.stack.join([own.stakes for own in bets])[
-            :, self.cells.nodes
-        ].T
+        stakes = self.cells.stack.join([own.stakes for own in bets])
+        self.stakes.value = stakes[:, self.cells.nodes].T
         return max((float(verify.violation(row).max()) for row in extra), default=0.0)
 
     def bets(self, elsewhere: list[Bets], *, unhedged: bool) -> list[Bets]:
@@ -105,10 +104,8 @@ class BettorProgram:
         if unhedged:
             stakes = self.book.unhedged(stakes, limits.forced[:, None])
         found = self.book.tidied(stakes, self.cells.usable, _SOLVERS_DUST)
-        stakes, cash = (
-            stack.join([b.stakes for b in elsewhere]),
-            stack.join([b.cash for b in elsewhere]),
-        )
+        stakes = stack.join([own.stakes for own in elsewhere])
+        cash = stack.join([own.cash for own in elsewhere])
         stakes[:, self.cells.nodes] = found.stakes
         cash[self.cells.nodes] = found.cash
         return list(map(Bets.of, stack.split(stakes), stack.split(cash)))
@@ -141,9 +138,7 @@ class BettorProgram:
             prices[cells.usable] = np.maximum(paid.dual_value, 0.0)
             terms.append((weight * mass.cells(0)[:, cells.nodes], prices))
         if self._solvent is not None:
-            terms[0][1][self.book.possible & ~cells.usable] = np.maximum(
-                self._solvent.dual_value, 0
-            )
-        return multiplier + float(
-            self._drawdown.best_possible(self.book, *terms).sum()
-        ) + worth, residual
+            (_, prices), ruled_out = terms[0], self.book.possible & ~cells.usable
+            prices[ruled_out] = np.maximum(self._solvent.dual_value, 0)
+        best = float(self._drawdown.best_possible(self.book, *terms).sum())
+        return multiplier + best + worth, residual

@@ -137,10 +137,8 @@ class Strategy(NodeTable):
         """
         share = fraction(factor, "factor", zero=True, one=True)
         bets = each(lambda book, bets: book.scaled(bets, share), self._book, self.compiled.bets)
-        scaled, market = (
-            replace(self.compiled, bets=bets, witness=None, cautious=None),
-            self.compiled.market,
-        )
+        scaled = replace(self.compiled, bets=bets, witness=None, cautious=None)
+        market = self.compiled.market
         if not market.offer.limits.are_usual:
             _require_allowed(market, scaled, f"scaled by {share:g}, the strategy")
         return Strategy(self.market, scaled)

@@ -21,10 +21,8 @@ from kelly_cvx.testing.variants import (
 _CLOSER = 10  # a variant must come this many times nearer the output than the right answer does
 _COUNTS_CLOSER = 50  # counts are few numbers, so a variant of them must come nearer still
 _SAME_DIGITS = 4  # policies that agree to this many decimals count once as evidence
-_RAN_OFF, _OPPOSED = (
-    2,
-    -0.7,
-)  # a fit this many times too far out, at this cosine, went the wrong way
+# A fit this many times too far out, at this cosine, went the wrong way.
+_RAN_OFF, _OPPOSED = 2, -0.7
 _DIFFERENCE = 1e-6
 _FIT: dict[str, Any] = {
     "max_nfev": 40,

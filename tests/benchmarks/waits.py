@@ -25,7 +25,7 @@ def checking(horizon):
     return lambda: kc.check(solution.problem, solution)
 
 
-def _days(assets, seed):
+def days(assets, seed):
     rng = np.random.default_rng(seed)
     returns = 0.01 * (rng.standard_t(5, (1000, assets)) + rng.standard_t(5, (1000, 1)))
     returns = np.exp(returns + rng.uniform(0, 2e-3, assets))
@@ -34,7 +34,7 @@ def _days(assets, seed):
 
 
 def portfolio(assets, radius, seed):
-    returns, lower, upper = _days(assets, seed)
+    returns, lower, upper = days(assets, seed)
 
     def build():
         market = kc.Market(1000, payoffs=kc.table(returns, "x asset"))
@@ -45,7 +45,7 @@ def portfolio(assets, radius, seed):
 
 
 def portfolio_in_cvxpy(assets, radius, seed):
-    returns, lower, upper = _days(assets, seed)
+    returns, lower, upper = days(assets, seed)
 
     def solve():
         stakes, theta, V = cp.Variable(assets, nonneg=True), cp.Variable(assets), cp.Variable()

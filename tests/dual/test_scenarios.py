@@ -7,6 +7,7 @@ import pytest
 
 import kelly_cvx as kc
 from kelly_cvx.dual.scenarios import at_once
+from tests.benchmarks.waits import days
 from tests.support import close, laid_out, seeds
 
 LIMITS = [{}, {"max_stake": 0.3}, {"cash": False}, {"leverage": 2, "min_stake": -0.3}]
@@ -73,3 +74,38 @@ def test_a_portfolio_in_each_of_many_rounds_takes_the_conic_form():
 
     assert method(20, "x y_next") == "occupancy"
     assert method(2, "x y_next") == method(20, "y y_next") == "dual"
+
+
+@pytest.mark.parametrize("radius", [None, 3])
+def test_a_thousand_days_of_twenty_assets(radius):
+    returns, lower, upper = days(20, 2027)
+    market = kc.Market(1000, payoffs=kc.table(returns, "x asset"), max_stake=0.2)
+    known = [market.mean(kc.table(returns, "x k")).between(lower, upper)]
+    known += [market.divergence(1e-3) <= radius] if radius else []
+    answer = at_once(laid_out(kc.Problem(market, known)))
+    assert answer.error <= 1e-10
+    means = answer.mass.law[0][:, 0] @ returns
+    slack = (means > lower + 1e-6) & (means < upper - 1e-6)
+    assert slack.any()
+    assert not answer.theta[:20][slack].any()
+
+
+@pytest.mark.parametrize(
+    "know",
+    [
+        lambda market: market.mean(kc.table(np.eye(100)[:, :2], "x k")).within([0.01, 0.01], 1e-3),
+        lambda market: market.transport(0.01) <= 0.01,
+        lambda market: market.divergence(0.01) <= 0,
+        lambda market: market.divergence(np.arange(100) / 4950) <= 0.01,
+    ],
+)
+def test_other_knowledge_is_not_attempted(know):
+    market = portfolio(0, "nothing").market
+    assert at_once(laid_out(kc.Problem(market, know(market)))) is None
+
+
+def test_leverage_under_which_even_holdings_would_be_ruined():
+    returns = np.r_[0, np.linspace(0.9, 1.4, 99)]
+    market = kc.Market(100, payoffs=kc.table(returns[:, None], "x asset"), leverage=5)
+    solution = kc.solve(kc.Problem(market, market.divergence(0.01) <= 1e-3))
+    assert 0 < solution.bet().stakes[0] < 1

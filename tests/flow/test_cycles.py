@@ -80,6 +80,14 @@ def test_a_node_that_only_a_later_turn_reaches_is_reached():
     assert flow.reach([onwards] * len(flow))[flow.middle.start].sum() == 15
 
 
+def test_a_signal_that_cannot_occur_needs_no_dynamics():
+    moves = np.zeros((3, 2, 3))
+    moves[:2, 0, 0] = moves[:2, 1, 1] = 1
+    market = kc.Market(2, 3, 10**6, 2, kc.table(moves, "y x y_next"), [1, 0, 0])
+    streaks = kc.table([[0.6, 0.4], [0.3, 0.7], [0.5, 0.5]], "y x")
+    close(kc.worst_case(kc.Problem(market), streaks).growth_rate, np.log(0.8 * 0.6) / 2)
+
+
 def test_bounds_that_meet_only_to_rounding():
     market = echo(2, 10**6, 2, [1, 0])
     shares = [
@@ -97,3 +105,30 @@ def test_ruin_and_balls_are_left_to_the_folds():
     coin = kc.Market(2, odds=2)
     once = kc.worst_case(kc.Problem(coin, coin.divergence([0.5, 0.5]) <= 0.02), [0.6, 0.4])
     close(kc.worst_case(near, [0.6, 0.4]).growth_rate, once.growth, 1e-8)
+
+
+def test_a_ball_is_given_to_no_linear_program(monkeypatch):
+    monkeypatch.setattr("kelly_cvx.methods.worst.worst_law", None)
+    market = echo(2, 10**6, 2, [1, 0])
+    ball = kc.Problem(market, market.prob([1, 0]).within(0.6, 0.05))
+    close(kc.worst_case(ball, [0.6, 0.4]).growth_rate, np.log([1.2, 0.8]) @ [0.55, 0.45], 1e-8)
+
+
+@pytest.mark.parametrize(("blur", "discount"), [(0.1, 1), (0, 0.99)])
+def test_noise_or_a_discount_makes_no_cycle(blur, discount):
+    moves = kc.table([[1 - blur, blur], [blur, 1 - blur]], "x y_next")
+    market = kc.Market(2, 2, 300, 2, moves, [1, 0], discount=discount)
+    assert market.compiled.layouts.cycle(Dependence(period=12)) is None
+
+
+@pytest.mark.parametrize("horizon", [1000, 1007])
+def test_a_cycle_declares_all_its_last_rounds(horizon):
+    flow = echo(2, horizon, 2, [1, 0]).compiled.layouts.cycle(Dependence(period=12))
+    assert flow.layer_of(horizon - flow.depends.depth - 1) == flow.middle.stop - 1
+
+
+@pytest.mark.parametrize("seed", [52, 66])
+def test_a_billion_rounds_do_not_stall_the_linear_program(seed, monkeypatch):
+    problem, half = half_kelly(seed, 10**9)
+    monkeypatch.setattr("kelly_cvx.methods.worst._PERIODS", (12, 60))
+    assert kc.worst_case(problem, half).adversary.compiled.flow.depends.period > 1
