@@ -127,7 +127,7 @@ def test_a_cycle_declares_all_its_last_rounds(horizon):
     assert flow.layer_of(horizon - flow.depends.depth - 1) == flow.middle.stop - 1
 
 
-@pytest.mark.parametrize("seed", [52, 66])
+@pytest.mark.parametrize("seed", [20, 66])
 def test_a_billion_rounds_do_not_stall_the_linear_program(seed, monkeypatch):
     problem, half = half_kelly(seed, 10**9)
     monkeypatch.setattr("kelly_cvx.methods.worst._PERIODS", (12, 60))
