@@ -11,12 +11,13 @@ from kelly_cvx.flow.stack import Stack
 from kelly_cvx.model.instance import Instance
 from kelly_cvx.numerics import sparse
 from kelly_cvx.numerics.arrays import Array
-from kelly_cvx.numerics.matrices import Sparse, column_ranges
+from kelly_cvx.numerics.matrices import Sparse, column_ranges, multiply
 
 _HIGHS_TOL = 1e-10  # the least that it accepts
 _BALANCED = 1e-12  # the total imbalance of long-run shares that is rounding
 _LARGEST_ENTRY = 100  # of a repeated round: HiGHS then drops only what no certificate can see
-_TYPED = 1e-12  # the rounding in a bound, for each turn of a cycle, which HiGHS would take as meant
+_TYPED = 1e-12  # the relative rounding in a bound, which over many turns HiGHS would take as meant
+_MOST_STEPS, _UNLIMITED = 5000, 2**31 - 1  # a cycle's program that needs more has stalled
 _LEAST_SCALE = 1e-100  # of a row: one that is zero on every usable cell cannot be scaled up
 
 
@@ -40,9 +41,9 @@ def worst_law(instance: Instance, log_payouts: Field) -> tuple[Array, Mass] | No
         balance, inflow = sparse.vstack([balance, closed], "csr"), np.pad(inflow, (0, nodes))
         counts = np.repeat(flow.weights, flow.sizes)[stack.node_of[cells]]
     features = instance.features.matrix(flow)[cells]
-    scale = np.maximum(column_ranges(abs(features))[1], _LEAST_SCALE)
-    unit = max(counts.max() / _LARGEST_ENTRY, 1.0)
-    scale = scale * unit
+    sizes = np.maximum(counts / _LARGEST_ENTRY, 1.0)
+    scale = column_ranges(multiply(abs(features), sizes[:, None]))[1]
+    scale, unit = np.maximum(scale, _LEAST_SCALE), sizes.max()
     moments = sparse.csr_array(sparse.diags_array(1 / scale) @ features.T * counts)
 
     # Each row's moment is a variable of its own, so that its bounds can be two-sided.
@@ -55,17 +56,19 @@ def worst_law(instance: Instance, log_payouts: Field) -> tuple[Array, Mass] | No
         ],
         "csr",
     )
-    give = _TYPED * (counts.max() - 1)
-    bounds = zip((knowledge.lower - give) / scale, (knowledge.upper + give) / scale)
+    lower, upper = knowledge.lower / scale, knowledge.upper / scale
+    if unit > 1:
+        lower, upper = lower - _TYPED * np.abs(lower), upper + _TYPED * np.abs(upper)
     result = linprog(
         np.concatenate([stack.join(log_payouts).ravel()[cells] * counts / unit, np.zeros(rows)]),
         A_eq=cast(Array, equations),  # the stubs leave out sparse matrices
         b_eq=np.concatenate([inflow, np.zeros(rows)]),
-        bounds=[(0, None)] * len(cells) + [*bounds],
+        bounds=[(0, None)] * len(cells) + [*zip(lower, upper)],
         method="highs-ipm" if unit > 1 else "highs",  # such a range of entries stalls the simplex
         options={
             "primal_feasibility_tolerance": _HIGHS_TOL,
             "dual_feasibility_tolerance": _HIGHS_TOL,
+            "maxiter": _MOST_STEPS if unit > 1 else _UNLIMITED,
         },
     )
     if not result.success or result.x is None:

@@ -19,7 +19,9 @@ from kelly_cvx.numerics.interior import FIRST_CENTRING, barrier_for, step_for
 _MAX_STEPS = 80
 _FINISHING_STEPS = 2  # at the last barrier, where Newton's method doubles its digits
 _SAME_DIGITS = 15  # decimals: weights that agree to these differ by rounding
-_RIDGE = 1e-15  # redundant assets would make the Newton system singular
+# Redundant assets would make the Newton system singular. This is above the rounding of one
+# outcome's term, and that of their sum grows as the root of their number.
+_RIDGE = 1e-15
 DUST = 3e-10
 """A share of every payout below this comes from the barrier alone."""
 
@@ -147,7 +149,7 @@ class _System(NamedTuple):
         system[:, :assets, :assets] = payoffs.mT @ (compliance * payoffs)
         system[:, :assets, assets:], system[:, assets:, :assets] = -limits.mT, limits
         diagonal = np.einsum("nii->ni", system)
-        diagonal += np.hstack([self.stiffness, 1 / of_limits]) + _RIDGE * diagonal
+        diagonal += np.hstack([self.stiffness, 1 / of_limits]) + _RIDGE * outcomes**0.5 * diagonal
         right = [
             payoffs.mT @ free_move[:, :outcomes] + wanted,
             free_move[:, outcomes:] / of_limits[..., None],

@@ -80,7 +80,7 @@ class _Program:
         self._divergences = features.deviations(flow)[0] if features.yardsticks else ()
 
         self._jacobian = np.zeros((len(payoffs), len(self._cost)))
-        f = features.reward(flow, self._to_theta)[0][:, 0]
+        f = features.reward(flow, np.eye(knowledge.size))[0][:, 0] @ self._to_theta
         self._jacobian[self._scenarios, assets:] = np.c_[-f, np.ones(flow.outcomes)]
         self._jacobian[flow.outcomes :, self._holdings] = payoffs[flow.outcomes :]
 
@@ -98,7 +98,10 @@ class _Program:
             barrier, at_end = barrier_for(dual @ slack, error, len(slack), centring)
             if at_end and np.abs(unbalanced).max() < _BALANCED:
                 break
-            step = self._newton_step(point, excess, barrier)
+            try:
+                step = self._newton_step(point, excess, barrier)
+            except np.linalg.LinAlgError:  # limits that repeat each other, so hard that they cancel
+                break
             change = [step.slack / slack, step.dual / dual, self._R @ step.y[self._holdings] / paid]
             length, centring = step_for(-np.concatenate(change).min(keepdims=True))
             point = _Point(*(here + length * move for here, move in zip(point, step)))

@@ -15,9 +15,10 @@ from kelly_cvx.flow.sweep import Sweep
 from kelly_cvx.inputs.values import Dependence
 from kelly_cvx.numerics.arrays import Array
 
+NO_WEIGHT = 1e-17
+"""The share of all the rounds' weight that no sum can show."""
 _SETTLED = 1e-12  # the relative change in a round that counts as none
 _ROUNDING = 1e-15
-_NO_WEIGHT = 1e-17  # the share of all the rounds' weight that no sum can show
 _FORGOTTEN = 100 * _SETTLED  # how much of a function of the start may be left at the middle
 _EXTRA_ROUNDS = 8  # a function of the start gets these too, since it begins far from rest
 # After this many rounds, a decay that is this many times too slow is given up on.
@@ -58,7 +59,7 @@ class Fold(Chain):
 
     def settled(self, law: Field) -> bool:
         middle = self.middle
-        if sum(self.weights[middle:]) < _NO_WEIGHT * sum(self.weights):
+        if sum(self.weights[middle:]) < NO_WEIGHT * sum(self.weights):
             return True
         # A leak too slow to see in one round still adds up, so the chain must forget a generic
         # function of where it started, and the mass must also be at rest node by node.

@@ -14,7 +14,7 @@ from kelly_cvx.flow.chain import Chain
 from kelly_cvx.flow.cycle import Cycle
 from kelly_cvx.flow.decoupled import MAX_FOLDED_SIGNALS, Decoupled
 from kelly_cvx.flow.flow import Flow
-from kelly_cvx.flow.fold import Fold
+from kelly_cvx.flow.fold import NO_WEIGHT, Fold
 from kelly_cvx.flow.process import Process
 from kelly_cvx.flow.tree import Tree
 from kelly_cvx.inputs.axes import Axes
@@ -95,10 +95,11 @@ class Layouts:
         """Attempt ever deeper folds, and then the exact flow, until one stands for all the rounds.
 
         ``attempt`` gives a result and whether it has settled, or None to pass over a fold that is
-        plainly too shallow. After ``patience`` results that have not, only the exact flow is tried.
+        plainly too shallow. After ``patience`` results that have not, no fold that needs mixing is
+        tried.
         """
         depths = self._depths(depends)
-        while depths and patience > 0:
+        while depths:
             depth = depths.pop(0)
             if (found := attempt(self._fold(depends, depth))) is None:
                 continue
@@ -106,6 +107,8 @@ class Layouts:
                 return found[0]
             depths = [deeper for deeper in depths if deeper >= 2 * depth] or depths[-1:]
             patience -= 1
+            if patience <= 0:  # a fold whose middle is discounted to nothing needs no mixing
+                depths = [deep for deep in depths if self._process.discount**deep < NO_WEIGHT][:1]
         found = attempt(self.exact(depends))
         assert found is not None
         return found[0]
@@ -128,8 +131,7 @@ class Layouts:
             raise TooLargeError(
                 f"every round needs its own pass, because {cause}. That is {process.horizon:,} "
                 f"rounds and {cells:,} cells; the limits are {MAX_ROUNDS:,} and {MAX_CELLS:,}. "
-                "Shorten the horizon, or give a discount with horizon=math.inf and use "
-                "method='dual'"
+                "Shorten the horizon, or give horizon=math.inf"
             )
         return self._chain(Dependence(timed=True, previous=depends.previous))
 

@@ -42,13 +42,13 @@ def solution(
     drawdown_binds: bool = False,
 ) -> Solution:
     """Build the public result. ``bettors`` says that it is from the bettor's program."""
-    answer, market = fit.result, problem.market
+    audited, market = stats.polished or not stats.solver, problem.market
+    answer = fit.result.or_abstaining() if audited and not bettors else fit.result
     instance, flow = answer.instance, answer.instance.flow
     multipliers, moments, empty = _by_constraint(problem, answer)
     bets, reached = flow.to_rounds(answer.bets, Bets.at), None
     if instance.is_narrowed:
         reached = flow.to_rounds(flow.reach(finite(instance.log_p_odds)), at_nodes)
-    audited = stats.polished or not stats.solver
     witness = (
         Witness(problem.compiled, instance, answer.theta, answer.mass.law) if audited else None
     )

@@ -1,13 +1,11 @@
 """Audit some bets against a problem's drawdown limit."""
 
-from functools import partial
-
 import numpy as np
 
 from kelly_cvx.books.book import Bets, log_payouts
 from kelly_cvx.flow.layers import each
 from kelly_cvx.methods.choice import TOL
-from kelly_cvx.methods.worst import least_expected
+from kelly_cvx.methods.worst import least_on
 from kelly_cvx.model.instance import Instance
 from kelly_cvx.model.problem import Problem
 
@@ -16,7 +14,7 @@ _GREATEST_LOG_RISK = 25.0  # one payout with a greater λ log(1 / w) is beyond a
 
 def excess_risk(problem: Problem, instance: Instance, bets: list[Bets]) -> float:
     """Bound E[payout^-λ] - 1 under every allowed law. The limit is met if that is not positive."""
-    drawdown, flow = problem.compiled.drawdown, instance.flow
+    drawdown = problem.compiled.drawdown
     if drawdown is None:
         return 0.0
     log_risks = [
@@ -27,5 +25,4 @@ def excess_risk(problem: Problem, instance: Instance, bets: list[Bets]) -> float
         return np.inf
     unit = float(np.exp(max(greatest, 0.0)))  # the audit's tolerance suits numbers up to one
     safety = [-np.expm1(own) / unit for own in log_risks]
-    worst = least_expected(problem, partial(flow.restate, safety), flow.depends, TOL)
-    return -unit * worst.certificate.lower
+    return -unit * least_on(instance, safety, TOL).certificate.lower

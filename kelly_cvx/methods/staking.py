@@ -16,7 +16,7 @@ from kelly_cvx.books.drawdown import ROUNDING
 from kelly_cvx.errors import ConvergenceError, ModelError
 from kelly_cvx.methods.choice import TOL
 from kelly_cvx.methods.risk import excess_risk
-from kelly_cvx.methods.worst import least_expected
+from kelly_cvx.methods.worst import least_on
 from kelly_cvx.model.problem import Problem
 from kelly_cvx.primal import verify
 from kelly_cvx.primal.bettor import BettorProgram
@@ -83,8 +83,7 @@ def solve_limited(
         raise ConvergenceError(
             f"{said.solver}'s stakes break the drawdown limit: try another solver"
         )
-    paid = partial(instance.flow.restate, list(log_payouts(instance.book, bets)))
-    worst = least_expected(problem, paid, instance.flow.depends, TOL)
+    worst = least_on(instance, list(log_payouts(instance.book, bets)), TOL)
     lower = worst.certificate.lower
     residual = max(residual, worst.certificate.residual, program.violation(bets, extra))
     certificate = Certificate(lower, max(upper, lower), abs(upper - lower), residual)

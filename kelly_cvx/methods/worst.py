@@ -103,26 +103,28 @@ def least_expected(
     """Find the worst case of any log payouts, which can be laid out on each flow that may serve."""
 
     def minimise(instance: Instance, start: Array | None) -> Fit[Audited]:
-        paid = list(log_payouts(instance.flow))
-        if _ruinous(instance, paid):
-            # The law nearest the odds uses every cell that any allowed law can.
-            widest = maximise(Projection(), instance, accuracy).result
-            instance = widest.instance
-            if _ruinous(instance, paid):
-                ruin = Certificate(-np.inf, -np.inf, 0.0, widest.certificate.residual)
-                return Fit(replace(widest, certificate=ruin))
-        paid, exactly = _finite(paid), min(accuracy, _SIMPLEX_TOL)
-        if _suits_the_simplex(instance) and (
-            audited := _by_linear_program(instance, paid, exactly)
-        ):
-            return Fit(audited)
-        return maximise(Exploitation(paid), instance, accuracy)
+        return Fit(least_on(instance, list(log_payouts(instance.flow)), accuracy))
 
     if in_cycles := _going_round(problem.compiled, log_payouts, depends, accuracy):
         return in_cycles
     with explained(problem):
         fit = on_settled_flow(problem.compiled, minimise, depends, _PATIENCE)
     return fit.result
+
+
+def least_on(instance: Instance, log_payouts: Field, accuracy: float) -> Audited:
+    """Find the worst case of some log payouts on one flow."""
+    if _ruinous(instance, log_payouts):
+        # The law nearest the odds uses every cell that any allowed law can.
+        widest = maximise(Projection(), instance, accuracy).result
+        instance = widest.instance
+        if _ruinous(instance, log_payouts):
+            ruin = Certificate(-np.inf, -np.inf, 0.0, widest.certificate.residual)
+            return replace(widest, certificate=ruin)
+    paid, exactly = _finite(log_payouts), min(accuracy, _SIMPLEX_TOL)
+    if _suits_the_simplex(instance) and (audited := _by_linear_program(instance, paid, exactly)):
+        return audited
+    return maximise(Exploitation(paid), instance, accuracy).result
 
 
 def _going_round(

@@ -10,6 +10,9 @@ from kelly_cvx.errors import TooLargeError
 Array: TypeAlias = NDArray[Any]
 
 MAX_ENTRIES = 200_000_000
+_SMALLER = (
+    "Leave out the axes that it does not depend on, or use a sparse kc.table with method='dual'"
+)
 TINY = 1e-300
 """Stands for zero in a divisor or a logarithm, where the result is then weighed by nothing."""
 
@@ -26,10 +29,9 @@ def log(array: Array) -> Array:
         return np.asarray(np.log(array))
 
 
-def check_entries(entries: float, what: str) -> None:
+def check_entries(entries: float, what: str, advice: str = _SMALLER) -> None:
     """Refuse an array before it is allocated."""
     if entries > MAX_ENTRIES:
         raise TooLargeError(
-            f"{what} would hold {entries:,.0f} numbers, and the limit is {MAX_ENTRIES:,}. Leave "
-            "out the axes that it does not depend on, or use a sparse kc.table with method='dual'"
+            f"{what} would hold {entries:,.0f} numbers, and the limit is {MAX_ENTRIES:,}. {advice}"
         )

@@ -1,10 +1,11 @@
 """What a method finds: bets, multipliers and a law, as the audit has judged them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kelly_cvx.audit.certificate import Audited, affordable, best_possible, certify
 from kelly_cvx.books.book import Bets, log_payouts
-from kelly_cvx.flow.layers import Field
+from kelly_cvx.books.payoffs import Payoffs
+from kelly_cvx.flow.layers import Field, each
 from kelly_cvx.flow.sweep import Sweep
 from kelly_cvx.model.instance import Instance
 from kelly_cvx.numerics.arrays import Array
@@ -43,3 +44,15 @@ class Answer(Audited):
             log_prices,
             values_settled=sweep.settled,
         )
+
+    def or_abstaining(self) -> "Answer":
+        """Hold cash in place of a portfolio that is guaranteed no more.
+
+        Where the worst law leaves exactly no edge, a small stake costs only its square.
+        """
+        books, certificate = self.instance.book, self.certificate
+        may_abstain = each(lambda book: isinstance(book, Payoffs) and book.may_abstain, books)
+        if certificate.lower >= 0 or not all(may_abstain):
+            return self
+        certificate = replace(certificate, lower=0.0, upper=max(certificate.upper, 0.0))
+        return replace(self, bets=each(lambda book: book.neutral(), books), certificate=certificate)

@@ -124,7 +124,7 @@ class Rounds:
         return (self[t] for t in range(len(self)))
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
-        check_entries(len(self) * self[0].size, "the values of all rounds")
+        check_entries(len(self) * self[0].size, "the values of all rounds", "Index them by t")
         return np.array(list(self), dtype=dtype)
 
     def __repr__(self) -> str:

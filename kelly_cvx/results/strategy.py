@@ -159,7 +159,7 @@ class Strategy(NodeTable):
         stakes = np.swapaxes(by_layer, 1, 2).reshape(len(flow), *flow.node_axes(0)[0], -1)
         if math.isinf(horizon := flow.process.horizon):
             return np.asarray(stakes[0])
-        check_entries(horizon * stakes[0].size, "the stakes of all rounds")
+        check_entries(horizon * stakes[0].size, "the stakes of all rounds", "Look up each bet")
         return np.asarray(stakes[self._layer_of_each_round(int(horizon))])
 
     @cached_property

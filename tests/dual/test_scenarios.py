@@ -109,3 +109,37 @@ def test_leverage_under_which_even_holdings_would_be_ruined():
     market = kc.Market(100, payoffs=kc.table(returns[:, None], "x asset"), leverage=5)
     solution = kc.solve(kc.Problem(market, market.divergence(0.01) <= 1e-3))
     assert 0 < solution.bet().stakes[0] < 1
+
+
+@pytest.mark.parametrize("horizon", [1, 252])
+def test_knowledge_that_says_nothing(horizon):
+    market = portfolio(0, "nothing", horizon=horizon).market
+    close(kc.solve(kc.Problem(market, market.prob(np.zeros(100)) == 0)).growth, 0)
+
+
+def test_a_singular_step_ends_the_attempt(monkeypatch):
+    def singular(*_):
+        raise np.linalg.LinAlgError
+
+    problem = portfolio(0, "between")
+    right = kc.solve(problem).growth
+    monkeypatch.setattr("kelly_cvx.dual.scenarios._Program._newton_step", singular)
+    close(kc.solve(problem).growth, right, 1e-9)
+
+
+@pytest.mark.parametrize("method", ["dual", "occupancy"])
+def test_short_sales_on_many_scenarios(method):
+    returns = np.exp(np.random.default_rng(1).normal(0.001, 0.02, (250, 5)))
+    market = kc.Market(250, payoffs=kc.table(returns, "x asset"), min_stake=-1)
+    problem = kc.Problem(market, market.mean(returns[:, 0]) == returns[:, 0].mean())
+    close(kc.solve(problem, method).growth, 4.890964e-6, 1e-9)
+
+
+@pytest.mark.parametrize("scenarios", [50, 400])
+def test_exactly_no_edge_is_exactly_no_stake(scenarios):
+    returns = np.exp(np.random.default_rng(0).normal(0, 0.02, (scenarios, 2)))
+    returns /= returns.mean(axis=0)
+    market = kc.Market(scenarios, payoffs=kc.table(returns, "x asset"))
+    solution = kc.solve(kc.Problem(market, market.mean(returns[:, 0]) == 1))
+    assert solution.growth == 0
+    assert not solution.bet().stakes.any()

@@ -132,3 +132,26 @@ def test_a_billion_rounds_do_not_stall_the_linear_program(seed, monkeypatch):
     problem, half = half_kelly(seed, 10**9)
     monkeypatch.setattr("kelly_cvx.methods.worst._PERIODS", (12, 60))
     assert kc.worst_case(problem, half).adversary.compiled.flow.depends.period > 1
+
+
+def test_a_constraint_on_one_round_of_a_billion():
+    market = echo(2, 10**9, 2, [1, 0])
+    first = market.prob([0, 1], at=0)
+    worst = kc.worst_case(
+        kc.Problem(market, first >= 0.6), kc.table([[0.3, 0.7], [0.7, 0.3]], "y x")
+    )
+    close(worst.growth_rate, np.log(0.6), 1e-8)
+    assert kc.expected(first, worst.adversary) >= 0.6 - 1e-9
+
+
+def test_a_program_that_stalls_is_given_up(monkeypatch):
+    problem, half = half_kelly(20, 10**6)
+    monkeypatch.setattr("kelly_cvx.audit.linear_program._MOST_STEPS", 1)
+    with pytest.raises(kc.TooLargeError, match="does not settle"):
+        kc.worst_case(problem, half)
+
+
+def test_a_discount_stands_in_for_mixing():
+    market = kc.Market(2, 2, 10**6, 2, kc.table(np.eye(2), "x y_next"), [1, 0], discount=0.9)
+    worst = kc.worst_case(kc.Problem(market), kc.table([[0.6, 0.4], [0.3, 0.7]], "y x"))
+    close(worst.growth, (np.log(0.8) + 0.9 * np.log(0.6)) / (1 - 0.9**2), 1e-8)

@@ -53,6 +53,18 @@ def test_random_problems_under_a_norm(seed):
     close(kc.worst_case(problem, solution).growth, solution.growth, 1e-8)
 
 
+def test_extra_constraints_where_the_signals_ignore_the_outcomes():
+    def tipster(**limits):
+        market = kc.Market(
+            2, 2, 3, 1.9, kc.table([[0.9, 0.1], [0.3, 0.7]], "y y_next"), 0.5, **limits
+        )
+        return kc.Problem(market, [market.prob([1, 0], at=t) >= 0.6 + t / 10 for t in range(3)])
+
+    program = kc.to_cvxpy(tipster(), "occupancy", side="bettor")
+    capped = program.solve([stakes <= 0.3 for stakes in program.stakes])
+    close(capped.strategy.to_array(), kc.solve(tipster(max_stake=0.3)).strategy.to_array(), 1e-4)
+
+
 def test_a_program_wrong_by_one_percent_is_caught(monkeypatch):
     honest = bettor.Guarantee
     monkeypatch.setattr(bettor, "Guarantee", lambda cells, loss: honest(cells, 1.01 * loss))
