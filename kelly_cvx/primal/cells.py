@@ -74,6 +74,11 @@ class Cells:
         """The matrix that takes the variable to E[Σ f]."""
         return sparse.csr_array(multiply(self.features[self.index], self.to_mass[:, None]).T)
 
+    @cached_property
+    def inflow(self) -> Sparse:
+        """The matrix that takes the variable along each edge to what arrives in each node."""
+        return sparse.csr_array(multiply(self._arriving, self.edges.chance[None]))
+
     def sum_over_x(self, variable: cp.Expression) -> cp.Expression:
         """Sum over the outcomes of each node."""
         return times(self.owner, variable)
@@ -81,10 +86,6 @@ class Cells:
     def of_node(self, by_node: cp.Expression) -> cp.Expression:
         """Give each cell its node's entry."""
         return times(self.owner.T.tocsr(), by_node)
-
-    def inflow(self, departures: cp.Expression) -> cp.Expression:
-        """Give the mass that arrives in each node, from the variable along each edge."""
-        return times(multiply(self._arriving, self.edges.chance[None]), departures)
 
     def flat(self, field: Field) -> Array:
         """Pick the cells' numbers out of a field."""
@@ -142,9 +143,13 @@ class TreeCells(Cells):
         """The cells that end a path."""
         return np.flatnonzero(self.layer == len(self.stack.flow) - 1)
 
-    def parent_table(self, departures: cp.Expression) -> cp.Expression:
+    @cached_property
+    def inflow(self) -> Sparse:
+        return self._arriving  # a causally conditioned table leaves out the signals' chances
+
+    def parent_table(self, arrivals: cp.Expression) -> cp.Expression:
         """Give P(x^{t-1}‖y^{t-1}) for each history, which is one before the first round."""
-        table: cp.Expression = times(self._arriving, departures) + (self.initial > 0)
+        table: cp.Expression = arrivals + (self.initial > 0)
         return table
 
     def sum_along_paths(self, terms: Array) -> Array:

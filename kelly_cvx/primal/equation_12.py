@@ -18,13 +18,13 @@ from kelly_cvx.primal.cells import TreeCells
 from kelly_cvx.primal.expressions import relative_entropy
 from kelly_cvx.primal.form import Form
 from kelly_cvx.primal.knowledge_rows import KnowledgeRows
-from kelly_cvx.primal.signal_rows import departures_of
+from kelly_cvx.primal.signal_rows import arrivals_of
 
 
 def equation_12(cells: TreeCells) -> Form:
     """Write the program. ``P`` holds each round's table P(x^t‖y^t), one entry for each cell."""
     P = cp.Variable(cells.count, name="P")
-    onward = departures_of(cells, P)  # P itself, unless the adversary may steer the signals
+    onward = arrivals_of(cells, P)  # entries of P, unless the adversary may steer the signals
     P_before = cells.parent_table(onward.expression)  # 1 at first, so that each table sums to one
     causality = cells.sum_over_x(P) == P_before
     priced = priced_mass_of(cells, P_before)

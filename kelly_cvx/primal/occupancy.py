@@ -11,15 +11,15 @@ from kelly_cvx.primal.cells import Cells
 from kelly_cvx.primal.expressions import relative_entropy
 from kelly_cvx.primal.form import Form
 from kelly_cvx.primal.knowledge_rows import KnowledgeRows
-from kelly_cvx.primal.signal_rows import departures_of
+from kelly_cvx.primal.signal_rows import arrivals_of
 
 
 def occupancy(chain: Cells) -> Form:
     """Write the program, whose size is linear in the horizon."""
     mass = cp.Variable(chain.count, name="mass")
     states = chain.sum_over_x(mass)
-    departures = departures_of(chain, mass)
-    balance = states == chain.initial + chain.discount * chain.inflow(departures.expression)
+    arrivals = arrivals_of(chain, mass)
+    balance = states == chain.initial + chain.discount * arrivals.expression
     priced_mass = priced_mass_of(chain, states)
     divergence = cp.sum(relative_entropy(mass, chain.log_p_odds, priced_mass.expression))
-    return Form.of(mass, divergence, balance, KnowledgeRows(chain, mass), departures, priced_mass)
+    return Form.of(mass, divergence, balance, KnowledgeRows(chain, mass), arrivals, priced_mass)

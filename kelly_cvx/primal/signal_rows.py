@@ -15,12 +15,12 @@ from kelly_cvx.primal.cells import Cells
 from kelly_cvx.primal.expressions import times
 
 
-def departures_of(cells: Cells, variable: cp.Variable) -> Auxiliary:
-    """Give the variable along each edge. Under known dynamics, it is that of the edge's cell."""
+def arrivals_of(cells: Cells, variable: cp.Variable) -> Auxiliary:
+    """Give what arrives in each node. Under known dynamics, an edge carries its cell's variable."""
     edges, bounds = cells.edges, cells.stack.bounds
     of_cell = picking(edges.cell, cells.count)
-    if bounds is None:
-        return Auxiliary(times(of_cell, variable))
+    if bounds is None or not len(edges.cell):  # a single round has no next signal to steer
+        return Auxiliary(times(cells.inflow @ of_cell, variable))
     departures = cp.Variable(len(edges.cell), name="departures")
     leaving, before = np.unique(edges.cell), times(of_cell, variable)
     onward = cp.multiply(edges.chance, departures)  # which is mass(s, x, y')
@@ -35,4 +35,4 @@ def departures_of(cells: Cells, variable: cp.Variable) -> Auxiliary:
         departures >= cp.multiply(cells.on_edges(bounds.lower) / edges.chance, before),
         departures <= cp.multiply(cells.on_edges(bounds.upper) / edges.chance, before),
     ]
-    return Auxiliary(departures, rows, assign)
+    return Auxiliary(times(cells.inflow, departures), rows, assign)
