@@ -3,6 +3,8 @@
 Each test is far beyond chance under the odds, and beyond any edge that a real book could have.
 """
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from kelly_cvx.errors import ModelError
@@ -10,6 +12,8 @@ from kelly_cvx.events.source import Source
 from kelly_cvx.numerics.arrays import Array
 
 _BEYOND_CHANCE = 6  # standard deviations
+_RUN = 20  # events, which is longer than a streak of weather or of form
+_MOST_EXPLAINED = 0.25  # of the variance of results, by an edge that comes and goes
 
 
 def _far_too_often(happened: Array, chances: Array, share: float) -> bool:
@@ -53,11 +57,32 @@ def refuse_winners_column(outcomes: tuple[object, ...], implied: Array, won: Arr
             )
 
 
-def refuse_sorted_results(won: Array) -> None:
-    """Refuse a walk in which each result repeats the last."""
-    repeat_by_chance = (np.bincount(won) / len(won))[won[:-1]]
-    if _far_too_often(won[1:] == won[:-1], repeat_by_chance, share=0.5):
+def refuse_sorted_results(measures: Mapping[str, Array], implied: Array, won: Array) -> None:
+    """Refuse a walk in which neighbouring winners are alike, by any measure of the outcomes.
+
+    A winner's rank has mean zero under the odds, so sorting by what was known before is harmless.
+    """
+    explained = {}
+    for name, measure in measures.items():
+        of_winner = measure[np.arange(len(won)), won][:, None]
+        ranks = (implied * np.sign(of_winner - measure)).sum(axis=1)
+        explained[name] = _explained_by_runs(ranks[ranks != 0])
+    name = max(explained, key=explained.__getitem__)
+    if explained[name] > _MOST_EXPLAINED:
         raise ModelError(
-            "the rows seem to be sorted by their results, so the past would give the future away. "
-            "Sort them by time, or give group= a column of dates"
+            f"the rows seem to be sorted by their results (by the winner's {name}), so the past "
+            "would give the future away. Sort them by time, or give group= a column of dates"
         )
+
+
+def _explained_by_runs(numbers: Array) -> float:
+    """Give the share of the variance that lies between runs, or zero if it could be chance."""
+    from scipy.special import chdtri, ndtr  # slow to import, and most programs never need it
+
+    runs = len(numbers) // _RUN
+    by_run = numbers[: runs * _RUN].reshape(runs, _RUN)
+    if runs < 2 or not np.ptp(by_run):
+        return 0.0
+    share = float(by_run.mean(axis=1).var() / by_run.var())
+    chi_squared = share * by_run.size
+    return share if chi_squared > chdtri(runs - 1, ndtr(-_BEYOND_CHANCE)) else 0.0

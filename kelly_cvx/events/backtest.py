@@ -150,6 +150,7 @@ def backtest(
     record = Record(events, features, model, confidence, arbitrages)
     limits, count = read_limits(events.outcomes, max_stake, leverage), len(events)
     order, edges = _schedule(events, warmup)
+    _check_order(events, record)
     every = None if refit_every is None else whole_number(refit_every, "refit_every")
 
     robust, plug_in = np.zeros((2, *events.odds.shape))
@@ -181,11 +182,23 @@ def _schedule(events: Events, warmup: int | None) -> tuple[Array, Array]:
     """Give the events in order of time, and the edges of the groups that follow the warm-up."""
     count, groups = len(events), events.compiled.groups
     order, starts = groups.walk() if groups else (np.arange(count), np.arange(count))
-    if events.outcomes and not (groups and groups.dated):
-        artefacts.refuse_sorted_results(events.results[events.results != VOID])
     warmup = max(min(100, count // 5), 1) if warmup is None else whole_number(warmup, "warmup")
     if starts[-1] < warmup:
         raise ModelError(
             f"no group of events starts after the warmup of {warmup}: there are {count} events"
         )
     return order, np.append(starts[starts >= warmup], count)
+
+
+def _check_order(events: Events, record: Record) -> None:
+    """Unless dates set the order, look for a sort by anything that the rules learn from."""
+    if events.compiled.groups and events.compiled.groups.dated:
+        return
+    settled = events.results != VOID
+    past = record.offers[settled]
+    labels = np.broadcast_to(np.arange(past.odds.shape[1]), past.odds.shape)
+    measures = {"label": labels} if events.outcomes else {}
+    measures |= {"price": past.implied, "edge in the model": past.model - past.implied}
+    for name, values in zip(record.features.names, np.moveaxis(past.values, 2, 0)):
+        measures[f"feature {name!r}"] = values
+    artefacts.refuse_sorted_results(measures, past.implied, events.results[settled])

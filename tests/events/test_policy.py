@@ -174,7 +174,7 @@ def test_a_policy_says_why_it_does_not_bet():
 
 def test_later_results_move_no_earlier_stake():
     frame = season(900, edge=0.9, margin=(0.02, 0.08))[0]
-    changed = frame.assign(result=np.where(frame.index >= 600, "D", frame.result))
+    changed = frame.assign(result=[*frame.result[:600], *frame.result[600:][::-1]])
     first, second = (kc.backtest(events_of(f, group="day"), FEATURES) for f in (frame, changed))
     for rule in ("robust", "plug-in", "half Kelly"):
         assert first.stakes[rule][:605].any()
@@ -298,9 +298,61 @@ def test_other_groups_must_be_in_order(groups, message):
         kc.backtest(events_of(season(300)[0].assign(day=groups), group="day"), TIPPED)
 
 
-def test_rows_sorted_by_their_results_are_not_walked():
-    with pytest.raises(kc.ModelError, match="sorted by their results"):
-        kc.backtest(events_of(season(300)[0].sort_values("result")), TIPPED)
+def of_the_winner(frame, columns):
+    return np.choose(frame.result.map(list(ODDS).index), frame[columns].to_numpy().T)
+
+
+@pytest.mark.parametrize(
+    ("key", "named"),
+    [
+        (lambda f: f.result, "label"),
+        (lambda f: (f.day % 3).astype(str) + f.result, "label"),
+        (lambda f: of_the_winner(f, ["home", "draw", "away"]), "price"),
+        (lambda f: f.tip != f.result, "feature 'tipped'"),
+    ],
+)
+def test_rows_sorted_by_their_results_are_not_walked(key, named):
+    frame = season(600)[0]
+    frame = frame.assign(key=key(frame)).sort_values("key")
+    with pytest.raises(kc.ModelError, match=f"sorted by their results .by the winner's {named}"):
+        kc.backtest(events_of(frame), TIPPED)
+    dated = frame.assign(day=pd.to_datetime(frame.day, unit="D"))
+    assert kc.backtest(events_of(dated, group="day"), TIPPED)["robust"].bets == 0
+
+
+def test_nor_rows_sorted_by_how_well_the_model_did():
+    frame, _, known = world("overconfident", 600, 0)
+    odds, chance = (of_the_winner(frame, [*of.values()]) for of in (ODDS, known["model"]))
+    with pytest.raises(kc.ModelError, match="edge in the model"):
+        kc.backtest(events_of(frame.iloc[np.argsort(odds * chance)]), **known)
+
+
+def test_an_edge_that_fades_or_a_sort_by_price_is_walked():
+    frame = pd.concat([season(2000, edge=1.5)[0], season(2000, seed=1)[0]])
+    for rows in (frame, frame.sort_values("home")):
+        assert kc.backtest(events_of(rows), TIPPED)["robust"].bets > 0
+
+
+@pytest.mark.parametrize(
+    ("results", "tips"),
+    [
+        pytest.param("HHHHA" * 4 + "AAAAH" * 4, "H" * 40, id="streaks in a short record"),
+        pytest.param("HA" * 200, "HA" * 9 + "AH" + "?" * 380, id="a tipster who soon left"),
+        pytest.param("HA" * 20, "AH" * 20, id="a tipster who is always wrong"),
+    ],
+)
+def test_so_is_a_run_of_luck(results, tips):
+    frame = pd.DataFrame({"H": 1.9, "A": 1.9, "result": list(results), "tip": list(tips)})
+    record = kc.backtest(events_of(frame.reset_index(), odds={"H": "H", "A": "A"}), TIPPED)
+    assert record.settled[-1] == len(results)
+
+
+def test_the_order_of_runners_within_a_race_does_not_count_as_a_sort():
+    won = [True, False] * 100 + [False, True] * 100
+    frame = pd.DataFrame({"race": np.arange(400) // 2, "price": 1.9, "won": won})
+    frame["z"] = np.random.default_rng(0).normal(size=400)
+    events = kc.Events.from_runners(frame, event="race", odds="price", result="won")
+    assert kc.backtest(events, {"z": lambda z: z})["robust"].bets == 0
 
 
 @pytest.mark.parametrize(
