@@ -19,7 +19,7 @@ from kelly_cvx.flow.process import Process
 from kelly_cvx.inputs.axes import Axes
 from kelly_cvx.inputs.roles import HOLDINGS, PAYOFFS
 from kelly_cvx.inputs.values import Values
-from kelly_cvx.numerics.arrays import TINY, Array, log
+from kelly_cvx.numerics.arrays import Array, finite_log, log
 from kelly_cvx.numerics.hessians import GramSum
 from kelly_cvx.numerics.softmax import softmax
 
@@ -89,7 +89,7 @@ class Payoffs(Book):
             bets = _abstaining(bets, self.worth(law) <= 1 + NO_EDGE)
         # No bets grow faster than KL(law‖prices), for any affordable prices.
         log_paid = np.where(happens, self.log_payouts(bets), 0.0)
-        given_up = np.log(np.maximum(law, TINY)) - self.affordable(log_prices) - log_paid
+        given_up = finite_log(law) - self.affordable(log_prices) - log_paid
         gap = (law * given_up).sum(axis=0).max()
         if not gap <= CERTIFIED:
             raise ConvergenceError(f"the best stakes could be certified only to {gap:.1e}")

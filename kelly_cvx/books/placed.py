@@ -7,7 +7,7 @@ V = max over laws p of  E_p[Q - log payout] - ε KL(p‖P_odds)
 import numpy as np
 
 from kelly_cvx.books.book import Growth, Reply
-from kelly_cvx.numerics.arrays import TINY, Array
+from kelly_cvx.numerics.arrays import Array, finite_log
 from kelly_cvx.numerics.softmax import evenly, softmax
 
 
@@ -34,4 +34,4 @@ class Placed:
 
     def prices(self, law: Array) -> Array:
         """Give log(law / payout), which bounds these bets' growth under the law exactly."""
-        return np.asarray(np.log(np.maximum(law, TINY)) - self._log_payouts)
+        return np.asarray(finite_log(law) - self._log_payouts)

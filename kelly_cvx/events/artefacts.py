@@ -8,6 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from kelly_cvx.errors import ModelError
+from kelly_cvx.events.odds import in_proportion
 from kelly_cvx.events.source import Source
 from kelly_cvx.numerics.arrays import Array
 
@@ -26,7 +27,7 @@ def refuse_repeats(source: Source, rows: Array, result: int, odds: Array, won: A
     """Refuse rows that are given twice. Rows that are alike by chance differ in their results."""
     import pandas as pd
 
-    implied = 1 / (odds * (1 / odds).sum(axis=1, keepdims=True))
+    implied = in_proportion(odds)
     others = (source.each(c, repr, rows) for c in range(source.frame.shape[1]) if c != result)
     # A column may name each row's file, so the prices are also tried alone.
     for columns in (odds.T, others):

@@ -3,7 +3,9 @@
 import copy
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +22,8 @@ from kelly_cvx.numerics.arrays import Array, read_only
 _LEAST_MARGIN = -0.2  # no real book is typically this generous
 
 
-class Origin(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Origin:
     """Where in the user's frame some events came from."""
 
     source: Source
@@ -29,7 +32,7 @@ class Origin(NamedTuple):
     result: int
     group: int | None
 
-    @property
+    @cached_property
     def groups(self) -> Groups | None:
         """The events' groups, if they have any."""
         return None if self.group is None else Groups(self.source, self.group, self.rows[:, 0])

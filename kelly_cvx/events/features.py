@@ -14,6 +14,7 @@ from kelly_cvx.display import listing
 from kelly_cvx.errors import ModelError
 from kelly_cvx.events import cells
 from kelly_cvx.events.events import Events
+from kelly_cvx.events.odds import in_proportion
 from kelly_cvx.events.source import Source
 from kelly_cvx.inputs.functions import call_on, parameters
 from kelly_cvx.inputs.labelled import floats
@@ -44,7 +45,7 @@ class Offers:
     @cached_property
     def implied(self) -> Array:
         """The probabilities that the odds imply, with the margin removed in proportion."""
-        return np.asarray(1 / (self.odds * self.overround))
+        return in_proportion(self.odds)
 
     @property
     def arbitrages(self) -> Array:
@@ -130,7 +131,7 @@ class Features:
 
     def read(self, source: Source, rows: Array, odds: Array, blanks: dict[Any, int]) -> Offers:
         """Evaluate everything on some events of a frame, and count its blanks."""
-        offered, implied = rows >= 0, 1 / (odds * (1 / odds).sum(axis=1, keepdims=True))
+        offered, implied = rows >= 0, in_proportion(odds)
         labels = np.fromiter(self.layout.outcomes, dtype=object)
         # Prices are rounded, so that no threshold depends on their last digit.
         arguments = {

@@ -175,6 +175,11 @@ def implied_probabilities(odds: Any, method: str = "proportional", *, winners: i
     return type(odds)(probabilities, *odds.axes) if hasattr(odds, "iloc") else probabilities
 
 
+def in_proportion(odds: Array) -> Array:
+    """Give the law that each row of checked odds implies: 1 / odds, scaled to sum to one."""
+    return np.asarray(1 / (odds * (1 / odds).sum(axis=1, keepdims=True)))
+
+
 def _require_winners(total: Array, outcomes: int, winners: int) -> None:
     """Refuse a book whose 1/odds plainly sum to another number of winners."""
     most = winners * (1 + _MARGIN_A_RUNNER * outcomes)

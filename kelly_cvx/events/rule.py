@@ -50,15 +50,17 @@ class Rule:
 
     def stakes(self, offers: Offers) -> Array:
         """Give each event's stakes, were it the only one."""
-        return _following(self._allowed(self.candidate.stakes(offers), offers), offers, self.theta)
+        stakes = _allowed(self.candidate.stakes(offers), offers, self.takes_arbitrages)
+        return _following(stakes, offers, self.theta)
 
     def plain_stakes(self, offers: Offers) -> Array:
         """Give Kelly's stakes on the model as it is or, with features, on the fitted law."""
         law = self.candidate.law(offers) if offers.values.shape[2] else offers.model
-        return self._allowed(kellys_stakes(law, offers), offers)
+        return _allowed(kellys_stakes(law, offers), offers, self.takes_arbitrages)
 
-    def _allowed(self, stakes: Array, offers: Offers) -> Array:
-        return np.asarray(stakes * (self.takes_arbitrages | ~offers.arbitrages)[:, None])
+
+def _allowed(stakes: Array, offers: Offers, takes_arbitrages: bool) -> Array:
+    return np.asarray(stakes * (takes_arbitrages | ~offers.arbitrages)[:, None])
 
 
 def _following(candidate: Array, offers: Offers, theta: float) -> Array:
@@ -93,8 +95,7 @@ class Record:
         """Fit a rule to some of the events."""
         order = self._order[np.isin(self._order, np.arange(len(self.results))[known])]
         offers, results = self.offers[order], self.results[order]
-        stakes = self._walk_forward(order)
-        stakes *= (self._takes_arbitrages | ~offers.arbitrages)[:, None]
+        stakes = _allowed(self._walk_forward(order), offers, self._takes_arbitrages)
         returns = net_returns(stakes, offers.odds)
         earned = returns[np.arange(len(order)), results]
         proved = least_expected_total(earned, 1 - self.confidence)

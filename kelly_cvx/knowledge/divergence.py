@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from kelly_cvx.knowledge.deviation import Deviation
-from kelly_cvx.numerics.arrays import TINY, Array
+from kelly_cvx.numerics.arrays import TINY, Array, finite_log
 
 _NEAR = 0.5  # a relative difference below which log1p keeps the digits that a logarithm loses
 
@@ -27,7 +27,7 @@ class Divergence(Deviation):
     @cached_property
     def log_model(self) -> Array:
         """The logarithm of the model, finite even where that is zero."""
-        return np.log(np.maximum(self.model, TINY))
+        return finite_log(self.model)
 
     def of(self, law: Array) -> Array:
         # Each term is second order in law - model, so a tiny radius keeps its digits.
@@ -36,7 +36,7 @@ class Divergence(Deviation):
 
     def slope(self, law: Array) -> Array:
         change = (law - self.model) / np.maximum(self.model, TINY)
-        far = np.log(np.maximum(law, TINY)) - self.log_model
+        far = finite_log(law) - self.log_model
         return np.where(np.abs(change) < _NEAR, np.log1p(change.clip(-_NEAR, _NEAR)), far)
 
     def first_weight(self, excess: float) -> float:

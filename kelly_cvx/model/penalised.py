@@ -17,7 +17,7 @@ from kelly_cvx.knowledge.deviation import Deviation
 from kelly_cvx.knowledge.divergence import Divergence
 from kelly_cvx.knowledge.transport import Transport
 from kelly_cvx.model.transported import Transported
-from kelly_cvx.numerics.arrays import TINY, Array
+from kelly_cvx.numerics.arrays import Array, finite_log
 from kelly_cvx.numerics.hessians import GramSum
 
 
@@ -98,7 +98,7 @@ class Penalised:
         log_prices = self._book.prices(model)
         fixed = Reply(model, log_prices, temperature=np.inf)
         reply = PenalisedReply(model, log_prices, np.inf, self._deviations, fixed, 0 * model, None)
-        gain = np.where(model > 0, Q - np.log(np.maximum(model, TINY)) + log_prices, 0.0)
+        gain = np.where(model > 0, Q - finite_log(model) + log_prices, 0.0)
         return (model * gain).sum(axis=0) - self._weights @ reply.amounts(), reply
 
     def bets(self, Q: Callable[[], Array], reply: Reply) -> Bets:

@@ -29,6 +29,11 @@ def log(array: Array) -> Array:
         return np.asarray(np.log(array))
 
 
+def finite_log(array: Array) -> Array:
+    """Take logarithms, with TINY standing for zero."""
+    return np.asarray(np.log(np.maximum(array, TINY)))
+
+
 def check_entries(entries: float, what: str, advice: str = _SMALLER) -> None:
     """Refuse an array before it is allocated."""
     if entries > MAX_ENTRIES:

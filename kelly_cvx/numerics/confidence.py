@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from kelly_cvx.numerics.arrays import TINY, Array
+from kelly_cvx.numerics.arrays import Array, finite_log
 
 _EDGE = 1e-15  # the likelihood ratio is not evaluated nearer than this to 0 or 1
 _BISECTIONS = 40
@@ -66,6 +66,4 @@ def _within(mean: Array, log_ratio: Callable[[Array], Array], budget: float) -> 
 
 
 def _log_likelihood(total: Array, count: Array, p: Array) -> Array:
-    return np.asarray(
-        total * np.log(np.maximum(p, TINY)) + (count - total) * np.log(np.maximum(1 - p, TINY))
-    )
+    return np.asarray(total * finite_log(p) + (count - total) * finite_log(1 - p))

@@ -9,7 +9,7 @@ import numpy as np
 
 from kelly_cvx.flow.layers import Repeated
 from kelly_cvx.model.problem import CompiledProblem
-from kelly_cvx.numerics.arrays import TINY, Array
+from kelly_cvx.numerics.arrays import TINY, Array, finite_log
 from kelly_cvx.numerics.softmax import evenly
 from kelly_cvx.testing.variants import RIGHT, Variant
 
@@ -127,7 +127,7 @@ class PlainProcess:
             yield (before := policy)
         # Solvers start from the uniform policy, which is greedy for no reward at all.
         uniform = evenly((self.log_prior[0] > -np.inf).T).T
-        surprise = np.where(uniform > 0, self.log_prior[0] - np.log(np.maximum(uniform, TINY)), 0)
+        surprise = np.where(uniform > 0, self.log_prior[0] - finite_log(uniform), 0)
         earned = (uniform * (self.features[0] @ theta + surprise)).sum(axis=1)
         start = np.linalg.solve(self._system(uniform, self.transitions[0], self.discount), earned)
         yield from (backup.policy for backup in self._policy_iteration(theta[None], RIGHT, start))
