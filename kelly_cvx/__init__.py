@@ -30,6 +30,8 @@ from kelly_cvx.model.constraints import Constraint
 from kelly_cvx.model.market import Market
 from kelly_cvx.model.problem import Problem
 from kelly_cvx.model.statistics import Statistic
+from kelly_cvx.proof.proof import Proof
+from kelly_cvx.proof.prove import prove
 from kelly_cvx.results.bet import Bet
 from kelly_cvx.results.law import Law
 from kelly_cvx.results.solution import Solution, Stats
@@ -56,6 +58,7 @@ __all__ = [
     "Policy",
     "Problem",
     "Program",
+    "Proof",
     "Report",
     "Simulation",
     "Slate",
@@ -85,6 +88,7 @@ __all__ = [
     "learn",
     "plan",
     "plot",
+    "prove",
     "simulate",
     "slate",
     "solve",

@@ -104,7 +104,10 @@ class Climb(Generic[Result]):
             distance = self.distance(here)
             self._trace.record(self.instance, here, distance.residual)
             if here.drift > _MAX_DRIFT:
-                raise ConvergenceError("the values do not settle")
+                raise ConvergenceError(
+                    "the values do not settle: the process mixes or ends too slowly for floating "
+                    "point. Give a finite horizon, or a smaller discount"
+                )
             step = steps.step(here, distance)
             if stopping(here.theta, distance, float(np.abs(step).max())):
                 break

@@ -44,5 +44,5 @@ def no_value(cause: str) -> ModelError:
     return ModelError(
         f"these episodes have no finite value: {cause} cost more than the entropy that it "
         "earns, so it pays never to end. Put a cost on each step, or give a discount or a finite "
-        "horizon"
+        "horizon. (Episodes of more than 1e10 rounds cannot be told from endless ones.)"
     )

@@ -3,20 +3,27 @@
 Take a direction d. No law has d·moments above the hard maximum H(d), and every law that meets
 the constraints has d·moments of at least σ(d). So H(d) < σ(d) proves them infeasible, and
 H(d) = σ(d) proves that every such law attains the maximum, and never uses a cell that does not.
+If H(d) exceeds σ(d) by a trace, the other cells can still have that much mass, divided by how far
+they fall short. The lower bound is charged for it.
+
 Solvers may propose any direction: only this module removes cells.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
+from kelly_cvx.audit import allowance
 from kelly_cvx.audit.extremes import ROUNDING, greatest_along
 from kelly_cvx.errors import InfeasibleError
 from kelly_cvx.flow.layers import each, finite
 from kelly_cvx.knowledge.quadratic import INCONSISTENT
 from kelly_cvx.model.instance import Instance
-from kelly_cvx.numerics.arrays import Array
+from kelly_cvx.numerics.arrays import EPSILON, Array
 from kelly_cvx.numerics.softmax import evenly
 
 _LOST_IN_ROUNDING = 100 * ROUNDING
+_TYPED = 2 * EPSILON  # a target this near the edge is the edge itself, rounded to a float
 
 
 class SeparationError(InfeasibleError):
@@ -39,15 +46,18 @@ def narrow(instance: Instance, direction: Array, resolution: float) -> Instance 
         return None
     direction = direction / np.abs(direction).max()
     extreme = greatest_along(instance, direction, resolution)
-    moments, magnitudes = features.measure(flow, flow.forward(extreme.law))
+    mass = flow.forward(extreme.law)
     # The moments give H(d) with less rounding, unless the sweep's total is only a bound on it.
     bounded = extreme.sweep.bounds or extreme.penalised
+    mass = mass if bounded else flow.checked(mass)
+    moments, magnitudes = features.measure(flow, mass)
     maximum = extreme.sweep.total if bounded else float(direction @ moments)
     target = knowledge.target(direction, moments)
     slack = maximum - direction @ target  # H(d) - σ(d)
     size = np.abs(direction) @ (magnitudes + np.abs(target))
     centring = np.abs(direction) @ np.abs(features.shift / features.scale)
-    if slack < -INCONSISTENT * size - ROUNDING * (centring + extreme.penalised * instance.weight):
+    doubt = (INCONSISTENT + mass.error) * size + allowance.for_values(instance, extreme.sweep, mass)
+    if slack < -doubt - ROUNDING * (centring + extreme.penalised * instance.weight):
         raise SeparationError(instance, direction)
     if slack > ROUNDING * size or extreme.penalised:
         return None
@@ -67,7 +77,9 @@ def narrow(instance: Instance, direction: Array, resolution: float) -> Instance 
     if all(map(np.array_equal, log_p_odds, instance.log_p_odds)):
         return None
     flow.require_well_posed(finite(log_p_odds))
-    return instance.narrowed(log_p_odds, reached, direction)
+    stray = max(slack - _TYPED * (size + centring), 0.0) / extreme.shortfall
+    narrowed = instance.narrowed(log_p_odds, reached, direction)
+    return replace(narrowed, stray_mass=instance.stray_mass + float(stray))
 
 
 def at_range_ends(instance: Instance) -> Instance:

@@ -14,7 +14,6 @@ from kelly_cvx.numerics.arrays import Array
 from kelly_cvx.numerics.matrices import Sparse, column_ranges, multiply
 
 _HIGHS_TOL = 1e-10  # the least that it accepts
-_BALANCED = 1e-12  # the total imbalance of long-run shares that is rounding
 _LARGEST_ENTRY = 100  # of a repeated round: HiGHS then drops only what no certificate can see
 _TYPED = 1e-12  # the relative rounding in a bound, which over many turns HiGHS would take as meant
 _MOST_STEPS, _UNLIMITED = 5000, 2**31 - 1  # a cycle's program that needs more has stalled
@@ -79,7 +78,6 @@ def worst_law(instance: Instance, log_payouts: Field) -> tuple[Array, Mass] | No
     law = stack.law(mass)
     if not flow.process.long_run:
         return theta, flow.forward(law)
-    # Any shares in balance can be attained, if need be by taking ever longer turns between classes.
+    # The law may have several closed classes, and only the shares say how long it stays in each.
     shares = np.maximum(mass, 0).reshape(law[0].shape)
-    balanced = np.abs(balance @ shares.ravel()[cells] - inflow).sum() <= _BALANCED
-    return (theta, Mass([shares.sum(axis=0)], law, shares)) if balanced else None
+    return theta, Mass([shares.sum(axis=0)], law, shares)

@@ -190,6 +190,15 @@ class Book(ABC):
         """Give the log prices that bound the growth under p most tightly: p / Kelly's payout."""
         return log(law) - np.where(law > 0, self.log_payouts(self.kelly(law)), 0.0)
 
+    @property
+    def not_offered(self) -> Array:
+        """Mark, as (assets, nodes), what can be neither backed nor laid."""
+        return np.zeros(self.returns.shape[:0:-1], dtype=bool)
+
+    def safest(self) -> Bets:
+        """Give the bets that keep all wealth whatever happens, if any simple ones do."""
+        return self.neutral()
+
     def growth(self) -> Growth:
         """Describe the best growth under any law."""
         return Growth(

@@ -16,7 +16,7 @@ import numpy as np
 
 from kelly_cvx.books.book import Bets, Reply, within_budget
 from kelly_cvx.books.odds import FAIR, Odds
-from kelly_cvx.numerics.arrays import TINY, Array, log
+from kelly_cvx.numerics.arrays import EPSILON, TINY, Array, log
 from kelly_cvx.numerics.filling import LEAST_EXPONENT, LOWEST, SHARP, Threshold, add_shifts
 from kelly_cvx.numerics.hessians import GramSum
 from kelly_cvx.numerics.softmax import log_softmax, softmax
@@ -76,8 +76,13 @@ class OddsWithCash(Odds):
         return self._paying(log_payouts, 1.0)
 
     def neutral(self) -> Bets:
-        log_stakes = np.where(self.free_prices, -np.inf, super().neutral().log_stakes)
-        return Bets(log_stakes, self.free_prices.astype(float))
+        return self._cash_in(self.free_prices)
+
+    def safest(self) -> Bets:
+        return self._cash_in(self._p_odds.sum(axis=0) > 1 + EPSILON)  # however small the margin
+
+    def _cash_in(self, nodes: Array) -> Bets:
+        return Bets(np.where(nodes, -np.inf, super().neutral().log_stakes), nodes.astype(float))
 
     def log_payouts(self, bets: Bets) -> Array:
         won = super().log_payouts(bets)

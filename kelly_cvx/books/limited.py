@@ -23,8 +23,16 @@ class Limited(Payoffs):
     """The book ``unlimited``, under ``limits``."""
 
     def __init__(self, log_p_odds: Array, unlimited: Book, limits: Limits) -> None:
-        super().__init__(log_p_odds, unlimited.returns)
         self._unlimited, self.limits = unlimited, limits
+        self.withdrawn = unlimited.not_offered & (limits.lower < 0)[:, None]
+        """Marks, as (assets, nodes), the outcomes at odds of 1 that the limits would let be laid.
+
+        That would be free money. So a stake on one just comes back, and none is ever placed.
+        """
+        returns = unlimited.returns
+        if self.withdrawn.any():
+            returns = np.where(self.withdrawn.T, 1.0, returns)
+        super().__init__(log_p_odds, returns)
         self.possible = unlimited.log_p_odds > -np.inf
         """The outcomes that the market allows, even if the knowledge rules them out."""
 
@@ -53,7 +61,7 @@ class Limited(Payoffs):
     def tidied(self, stakes: Array, usable: Array, dust: float = DUST) -> Bets:
         """Move a solver's stakes onto any limit from which they differ by a payout's dust."""
         limits, lower, upper = self.limits, self.limits.lower[:, None], self.limits.upper[:, None]
-        stakes = np.clip(stakes, lower, upper)
+        stakes = np.where(self.withdrawn & limits.cash, 0.0, np.clip(stakes, lower, upper))
         paid = np.where(usable, self.payouts(Bets.of(stakes)), np.inf)
         effect = np.maximum(np.abs(self.returns - 1), DUST)  # of a stake on a payout
         negligible = dust * (paid[..., None] / effect).min(axis=0).T.clip(max=1)
@@ -77,21 +85,47 @@ class Limited(Payoffs):
             return Bets.of(np.zeros(self.returns.shape[:0:-1]))
         return self._unlimited.neutral()
 
+    def safest(self) -> Bets:
+        return self.neutral() if self.limits.cash else self._unlimited.safest()
+
     def log_payouts(self, bets: Bets) -> Array:
         return log(np.maximum(self.payouts(bets), 0.0) * self.possible)
 
     def at(self, nodes: Array) -> "Limited":
         return Limited(self.log_p_odds[:, nodes], self._unlimited.at(nodes), self.limits)
 
-    def require_solvent(self) -> None:
-        """Refuse limits under which all the allowed stakes can lose everything."""
-        limits = self.limits
+    def require_no_free_money(self) -> None:
+        """Refuse limits that let the bettor gain what no real market would pay."""
+        limits, names = self.limits, self.limits.assets.names
         never_pays = ~self.returns.any(axis=0) & ~np.all(self.possible, axis=0, keepdims=True).T
         if (free := never_pays.any(axis=0) & (limits.lower < 0)).any():
             raise ModelError(
-                f"min_stake is negative on {limits.assets.names[free.argmax()]!r}, whose odds can "
-                "be inf: laying what cannot happen would be free money. Set it to 0 there"
+                f"min_stake is negative on {names[free.argmax()]!r}, whose odds can be inf: "
+                "laying what cannot happen would be free money. Set it to 0 there"
             )
+        must_stay = (not limits.cash) | (limits.upper < 0)  # so the stake cannot just be left out
+        in_doubt = self.possible.sum(axis=0) > 1
+        for asset in np.flatnonzero((self.withdrawn & in_doubt).any(axis=1) & must_stay)[:1]:
+            raise ModelError(
+                f"min_stake is negative on {names[asset]!r}, whose odds can be 1: laying at odds "
+                "of 1 would be free money. Set it to 0 there"
+            )
+        can_borrow = limits.cash and min(limits.gross, limits.upper.clip(min=0).sum()) > 1
+        surely = self.returns.min(axis=0, where=self.possible[..., None], initial=np.inf).max(
+            axis=0
+        )
+        for asset in np.flatnonzero(can_borrow & (surely > 1) & (limits.upper > 0))[:1]:
+            raise ModelError(
+                f"{names[asset]!r} pays at least {surely[asset]:.12g} in every outcome, and with "
+                f"leverage={limits.leverage:g} it could be bought with money borrowed at no "
+                "interest. To state a riskless rate, leave that asset out and divide the other "
+                "payoffs by its own: cash then earns the rate and borrowing costs it, and growth "
+                "is in excess of it. If the payoffs are prices, divide each by the price before"
+            )
+
+    def require_solvent(self) -> None:
+        """Refuse limits under which all the allowed stakes can lose everything."""
+        limits = self.limits
         stakes = limits.forced
         if not limits.cash and (span := (limits.upper - limits.lower).sum()):
             stakes = limits.lower + (limits.upper - limits.lower) * (1 - limits.lower.sum()) / span

@@ -73,6 +73,10 @@ class Odds(Book):
     def free_prices(self) -> Array:
         return np.zeros(self.log_p_odds.shape[1], dtype=bool)
 
+    @property
+    def not_offered(self) -> Array:
+        return np.asarray(self.log_p_odds == 0)  # odds of 1
+
     def at(self, nodes: Array) -> Book:
         return type(self)(self.log_p_odds[:, nodes])
 

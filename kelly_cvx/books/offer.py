@@ -20,7 +20,7 @@ from kelly_cvx.inputs.distributions import SUM_TOLERANCE
 from kelly_cvx.inputs.labels import Labels
 from kelly_cvx.inputs.table import Table
 from kelly_cvx.inputs.values import Values
-from kelly_cvx.numerics.arrays import Array
+from kelly_cvx.numerics.arrays import EPSILON, Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,10 +71,27 @@ class Offer:
         breach = self.limits.breach(bets.stakes, rounding)
         if breach or not isinstance(book, Limited):
             return breach
+        for asset, node in np.argwhere(book.withdrawn & (np.abs(bets.stakes) > rounding))[:1]:
+            return node, f"has a stake on {self.limits.assets.names[asset]!r}, whose odds are 1"
         paid = (book.payouts(bets) * book.possible).min(axis=0)
         for node in np.flatnonzero(paid < -rounding)[:1]:
             return node, f"can lose more than everything: one outcome leaves {paid[node]:.6g}"
         return None
+
+    def riskless(self, book: Book) -> Bets | None:
+        """Give allowed bets that keep all wealth in every node of a book, if it has simple ones."""
+        bets, rounding = book.safest(), EPSILON * (len(self.limits.assets) + 4)
+        if self.limits.cash and self.limits.are_usual:
+            return bets
+        least = book.log_payouts(bets).min(where=book.log_p_odds > -np.inf, initial=0.0)
+        return (
+            bets if least >= -rounding and not self.limits.breach(bets.stakes, rounding) else None
+        )
+
+    def assets_above_cash(self) -> list[Any]:
+        """Name the assets of a payoff matrix that pay more than one in every outcome and state."""
+        least = (values.array.min(axis=0) for values in self.tables)
+        return [self.limits.assets.names[a] for paid in least for a in np.flatnonzero(paid > 1)]
 
     def binding(self, stakes: Array) -> dict[str, tuple[Any, ...]]:
         """Name the limits that some stakes reach. At odds, staking all is the paper's own rule."""

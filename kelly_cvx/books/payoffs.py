@@ -90,7 +90,7 @@ class Payoffs(Book):
         # No bets grow faster than KL(law‖prices), for any affordable prices.
         log_paid = np.where(happens, self.log_payouts(bets), 0.0)
         given_up = finite_log(law) - self.affordable(log_prices) - log_paid
-        gap = (law * given_up).sum(axis=0).max()
+        gap = np.abs((law * given_up).sum(axis=0)).max()
         if not gap <= CERTIFIED:
             raise ConvergenceError(f"the best stakes could be certified only to {gap:.1e}")
         return bets
@@ -115,6 +115,12 @@ class Payoffs(Book):
     def neutral(self) -> Bets:
         raise ModelError("a payoff matrix without cash has no neutral bet to scale towards")
 
+    def safest(self) -> Bets:
+        if self.holds_cash:
+            return self.neutral()
+        surest = self.returns.min(axis=0).argmax(axis=1)
+        return self.from_stakes(1.0 * (np.arange(self.returns.shape[2])[:, None] == surest))
+
     def log_payouts(self, bets: Bets) -> Array:
         return log(self.payouts(bets))
 
@@ -134,7 +140,9 @@ class Payoffs(Book):
     @classmethod
     def read(cls, values: Values, axes: Axes) -> tuple[Values, tuple[Values, ...]]:
         rule = "a payoff is the finite multiple of the stake that comes back, so 0 is a total loss"
-        values.require(lambda paid: np.isfinite(paid) & (paid >= 0), axes, "payoffs", rule)
+        values.require(np.isfinite, axes, "payoffs", rule)
+        advice = "If these are net returns or profits, add one to each"
+        values.require(lambda paid: paid >= 0, axes, "payoffs", f"{rule}. {advice}")
         if not cls.holds_cash:
             best = replace(values, matrix=values.array.max(axis=1, keepdims=True), last=None)
             rule = "every asset loses everything there, which without cash is certain ruin"

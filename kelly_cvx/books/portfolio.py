@@ -14,9 +14,9 @@ import numpy as np
 
 from kelly_cvx.numerics.arrays import Array
 from kelly_cvx.numerics.hessians import GramSum
-from kelly_cvx.numerics.interior import FIRST_CENTRING, barrier_for, step_for
+from kelly_cvx.numerics.interior import FIRST_CENTRING, barrier_for, sharpened, step_for
 
-_MAX_STEPS = 80
+_MAX_STEPS = 100
 _FINISHING_STEPS = 2  # at the last barrier, where Newton's method doubles its digits
 _SAME_DIGITS = 15  # decimals: weights that agree to these differ by rounding
 # Redundant assets would make the Newton system singular. This is above the rounding of one
@@ -102,8 +102,12 @@ def _follow_central_path(payoffs: Array, log_weights: Array, power: Array | floa
         compliance = 1 / (((1 - power) * marginal + surplus) / prices)
         stiffness = slack / stakes
         system = _System(payoffs, compliance, stiffness, outcomes)
-        if finishing == _FINISHING_STEPS:
-            break
+        own_barriers = None
+        if finishing >= _FINISHING_STEPS:
+            bounds = np.hstack([surplus[:, outcomes:], stakes])
+            own_barriers = sharpened(bounds, np.hstack([prices[:, outcomes:], slack]))
+            if own_barriers is None:
+                break
         unpaid = marginal - (payoffs @ stakes[..., None])[..., 0]
         unspent = 1 - (prices[:, None] @ payoffs)[:, 0]
 
@@ -114,12 +118,16 @@ def _follow_central_path(payoffs: Array, log_weights: Array, power: Array | floa
 
         # Limits may leave no room between them, so the barrier eases each by its own size.
         unpaid -= barrier * is_limit
-        free_move = compliance * (unpaid + barrier / prices)
-        wanted = barrier / stakes - unspent
+        of_prices = of_stakes = barrier
+        if own_barriers is not None:
+            of_limits, of_stakes = np.hsplit(own_barriers, [rows - outcomes])
+            of_prices = np.hstack([np.tile(barrier, outcomes), of_limits])
+        free_move = compliance * (unpaid + of_prices / prices)
+        wanted = of_stakes / stakes - unspent
         moved = system.solve(free_move[..., None], wanted[..., None])
         d_stakes, d_prices = (move[..., 0] for move in moved)
-        d_surplus = barrier / prices - surplus - surplus / prices * d_prices
-        d_slack = barrier / stakes - slack - stiffness * d_stakes
+        d_surplus = of_prices / prices - surplus - surplus / prices * d_prices
+        d_slack = of_stakes / stakes - slack - stiffness * d_stakes
 
         moves = ((prices, d_prices), (surplus, d_surplus), (stakes, d_stakes), (slack, d_slack))
         fall = -np.hstack([move / value for value, move in moves]).min(axis=1, keepdims=True)

@@ -16,26 +16,32 @@ from kelly_cvx.numerics.arrays import Array, log
 from kelly_cvx.numerics.interior import ABSENT, Entries, Optimum, Programs, picked
 
 _RESERVE = 1e-12  # of wealth: what is kept even if every bet loses, so that rounding cannot ruin
+_ROUNDING = 1e-14  # of the quadrature, and of each event's factor in it
 _DUST = 1e-10  # a stake this near a limit is off it by the barrier alone
 
 
 class Simultaneous(NamedTuple):
-    """The stakes, their growth, and a bound on the growth of any others."""
+    """The stakes, their growth, and bounds on the best growth that are rounded outwards."""
 
     stakes: Array
     growth: float
+    lower: float
     upper: float
 
 
 def simultaneous(law: Array, odds: Array, limits: Limits) -> Simultaneous:
     """Find the stakes, and certify them. An outcome that cannot happen has infinite odds."""
     program = _Program(law, odds, limits)
-    optimum = program.programs.minimise(program.derivatives)
+    optimum = program.programs.minimise(program.derivatives, sharp=True)
     stakes = program.stakes(optimum.point)
     growth, upper = program.wealth_of(stakes).growth(), program.upper(optimum)
     if not abs(upper - growth) <= CERTIFIED:
         raise ConvergenceError(f"the best stakes could be certified only to {upper - growth:.1e}")
-    return Simultaneous(stakes, growth, max(upper, growth))
+    if breach := limits.breach(stakes.reshape(-1, 1), _ROUNDING * limits.gross):
+        raise ConvergenceError(f"the best stakes could not be certified: the slate {breach[1]}")
+    rounding = _ROUNDING * (1 + np.count_nonzero(stakes.any(axis=0)) + abs(growth)) * stakes.any()
+    lower = growth - rounding if limits.forced.any() else max(growth - rounding, 0.0)
+    return Simultaneous(stakes, growth, lower, max(upper, growth) + rounding)
 
 
 class _Program:

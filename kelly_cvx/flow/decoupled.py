@@ -34,7 +34,8 @@ class Decoupled(Flow):
         super().__init__(rounds.process)
         self.rounds, self._signals, self._alike = rounds, rounds.sizes[0], alike
         self.depends = Dependence() if alike else rounds.depends
-        visits = _visits(rounds)  # which weigh the rounds too, and so are no law
+        # These are discounted visit counts, so they do not sum to one.
+        visits, self.initial_error = _visits(rounds)
         self.initial = visits.sum(axis=0) if alike else visits.ravel()
         self.sizes, self.transitions, self.weights = [len(self.initial)], [], [1.0]
 
@@ -114,19 +115,20 @@ class _Cut(Sequence[T], Generic[T]):
         return self._cut(self.whole, slice(first, first + self._starts.step))
 
 
-def _visits(rounds: Chain) -> Array:
-    """Give the discounted visits to each signal in each layer."""
+def _visits(rounds: Chain) -> tuple[Array, float]:
+    """Give the discounted visits to each signal in each layer, and the share that may be wrong."""
     dynamics, weights = rounds.process.markov_dynamics, np.maximum(rounds.weights, TINY)[:, None]
     signals = rounds.sizes[0]
     by_powers = not dynamics.depends.timed and signals <= MAX_FOLDED_SIGNALS
     if not isinstance(rounds, Fold) and (rounds.repeats or not by_powers or len(rounds) < signals):
-        return np.asarray(weights * rounds.forward(rounds.implied).nodes)
+        mass = rounds.checked(rounds.forward(rounds.implied))
+        return np.asarray(weights * mass.nodes), mass.error
     P = np.broadcast_to(dynamics.array, (signals, signals))
     if not isinstance(rounds, Fold):
-        return np.asarray(weights * powers.chances(rounds.initial, P, len(rounds)))
+        return np.asarray(weights * powers.chances(rounds.initial, P, len(rounds))), 0.0
     first = powers.chances(rounds.initial, P, rounds.middle + 1)
     in_middle, after = powers.summed(first[-1], P, rounds.discount, rounds.folded)
     chances = np.vstack(
         [first[:-1], in_middle / in_middle.sum(), powers.chances(after, P, rounds.middle)]
     )
-    return np.asarray(weights * chances)
+    return np.asarray(weights * chances), 0.0

@@ -12,16 +12,17 @@ import numpy as np
 from kelly_cvx.errors import ModelError
 from kelly_cvx.flow.flow import Flow, Mass
 from kelly_cvx.flow.layers import Field
-from kelly_cvx.flow.loop import ALMOST_ONE, MAX_ITERATIONS, Loop, at_fixed_point, earned_under
+from kelly_cvx.flow.loop import MAX_ITERATIONS, Loop, at_fixed_point, earned_under
 from kelly_cvx.flow.process import Process
 from kelly_cvx.flow.sweep import Sweep
 from kelly_cvx.flow.transition import Transition
 from kelly_cvx.numerics import sparse
 from kelly_cvx.numerics.arrays import Array
 from kelly_cvx.numerics.linear import solver
+from kelly_cvx.numerics.markov import ALMOST_ONE, expected_visits
 from kelly_cvx.numerics.matrices import Sparse, fastest, multiply
 
-_LONGEST = 1e10  # rounds: an episode that is expected to last longer is taken never to end
+_LONGEST = 1e10  # rounds: floats cannot tell an episode that lasts longer from an endless one
 _IMPROVEMENT = 1e-12  # a relative gain in V below this may be a tie, and does not change the law
 
 
@@ -56,8 +57,18 @@ class Episodes(Loop):
 
     def forward(self, law: Field) -> Mass:
         visits = np.maximum(solver(self._system(law).T.tocsr())(self.initial), 0.0)
-        visits *= self.reachable[0]
-        return Mass([visits], law, law[0] * visits)
+        return self._mass(law, visits * self.reachable[0])
+
+    def checked(self, mass: Mass) -> Mass:
+        law = mass.law
+        here = np.flatnonzero(self.reach([law[0] > 0])[0])
+        chain = self.transitions[0].under(law[0])[here][:, here]
+        found = expected_visits(chain, 1.0 * self._terminal[here], self.initial[here])
+        if math.isinf(found.total):
+            return mass._replace(error=math.inf)
+        visits = np.zeros(self.sizes[0])
+        visits[here] = found.total * found.shares
+        return self._mass(law, visits, found.error)
 
     def unbounded_gain(self, solve: Callable[[Array], Array], change: Array, step: Array) -> float:
         node = np.argmax(step)
@@ -135,7 +146,7 @@ class _EndingSweep(Sweep):
     def record(self, layer: int, V: Array, law: Array | None) -> None:
         assert law is not None
         self._change = np.where(self._reachable[0], V - self.values[0], 0.0)
-        self._proposed = law
+        self._proposed, self.uncounted_rise = law, np.maximum(self._change, 0.0)
 
     @property
     def bounds(self) -> bool:

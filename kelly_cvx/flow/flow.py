@@ -33,6 +33,8 @@ class Mass(NamedTuple):
     law: Field
     pooled: Array | None
     """The cells' mass, weighted and summed over layers, where all layers have the same nodes."""
+    error: float = 0.0
+    """Set by ``Flow.checked``: the most that can be misplaced, as a share of all the mass."""
 
     def cells(self, layer: int) -> Array:
         """Give the probability of each cell of a layer."""
@@ -58,12 +60,16 @@ class Flow(ABC):
     """Whether the layers stand for their rounds under every law. See ``settled``."""
 
     survival = 1.0
-    """Multiplies the chain in a linear solve, to keep it regular. Results are checked exactly."""
+    """Multiplies the chain in a solver's linear system, to keep it regular. No bound uses it."""
+    initial_error = 0.0
+    """The share of ``initial`` that can be misplaced, where that had to be computed."""
 
     def __init__(self, process: Process) -> None:
         self.process = process
         self.discount = process.discount
         self.outcomes = len(process.axes.outcomes)
+        self.unrestricted = self
+        """This flow before any call of ``restricted``."""
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -114,8 +120,15 @@ class Flow(ABC):
         return Sweep(self.initial, self.discount, self.reachable, self.lookahead(smoothing))
 
     def settled(self, law: Field) -> bool:
-        """Tell whether the layers stand exactly for their rounds, under a law."""
+        """Test quickly whether the layers stand for their rounds, under a law.
+
+        This only picks the flow. What a bound relies on is ``checked``.
+        """
         return True
+
+    def checked(self, mass: Mass) -> Mass:
+        """Bound the error of a mass from ``forward``, and correct the mass if that helps."""
+        return mass._replace(error=self.initial_error)
 
     def stands_for(self, marked: Field) -> bool:
         """Tell whether what a backward recursion marked holds in all the rounds of each layer."""
@@ -302,7 +315,7 @@ class Flow(ABC):
         if not self.repeats:
             return self
         narrower = copy.copy(self)
-        narrower.reachable = reached
+        narrower.reachable, narrower.unrestricted = reached, self.unrestricted
         return narrower
 
     # Expectations.

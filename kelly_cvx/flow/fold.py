@@ -8,18 +8,19 @@ end: the mass is then at rest, and each round adds one constant to V.
 import numpy as np
 
 from kelly_cvx.flow.chain import Chain
-from kelly_cvx.flow.flow import Flow
+from kelly_cvx.flow.flow import Flow, Mass
 from kelly_cvx.flow.layers import Field
 from kelly_cvx.flow.process import Process, rounds_weight
 from kelly_cvx.flow.sweep import Sweep
 from kelly_cvx.inputs.values import Dependence
-from kelly_cvx.numerics.arrays import Array
+from kelly_cvx.numerics.arrays import EPSILON, Array
 
 NO_WEIGHT = 1e-17
 """The share of all the rounds' weight that no sum can show."""
 _SETTLED = 1e-12  # the relative change in a round that counts as none
 _ROUNDING = 1e-15
 _FORGOTTEN = 100 * _SETTLED  # how much of a function of the start may be left at the middle
+_NEGLIGIBLE = 1e-12  # an error in the mass that is not worth a linear solve to bound more tightly
 _EXTRA_ROUNDS = 8  # a function of the start gets these too, since it begins far from rest
 # After this many rounds, a decay that is this many times too slow is given up on.
 _TRIAL_ROUNDS, _TOO_SLOW = 6, 30
@@ -73,6 +74,24 @@ class Fold(Chain):
         before, after = self.forward(law).nodes[middle : middle + 2]
         at_rest = np.abs(after - before) <= _SETTLED * (before + 1 / self.folded)
         return bool(at_rest.all() and np.ptp(memory[before > 0]) <= _FORGOTTEN)
+
+    def checked(self, mass: Mass) -> Mass:
+        """Bound how far the mass can move during the middle rounds, where it is taken to rest.
+
+        A chain never takes two laws further apart. So k rounds move the mass at most k times as far
+        as one does, and no number of them further than twice its distance from a stationary law.
+        """
+        middle, law = self.middle, mass.law
+        before, after = mass.nodes[middle : middle + 2]
+        weight = sum(self.weights[middle:]) / sum(self.weights)
+        moved = min(self.folded * (np.abs(after - before).sum() + EPSILON), 2.0)
+        if weight * moved > _NEGLIGIBLE:
+            from kelly_cvx.numerics.markov import long_run_shares  # loads SciPy's solvers
+
+            chain = self.moves(law)[middle].under(law[middle])
+            stationary, error = long_run_shares(chain, before, before)
+            moved = min(moved, 2 * (np.abs(stationary - before).sum() + error))
+        return mass._replace(error=float(weight * moved))
 
 
 class _FoldedSweep(Sweep):

@@ -55,11 +55,9 @@ class Layouts:
     def decoupled(self, depends: Dependence) -> Flow | None:
         """Give all the rounds as one, if no outcome changes what follows it."""
         process, depends = self._process, depends | self._process.depends
-        if depends.history or depends.previous or process.bounds or process.terminal is not None:
+        if depends.history or depends.previous or process.bounds or depends.period > 1:
             return None
-        if depends.period > 1:
-            return None
-        if process.markov_dynamics.shape[1] > 1 or process.horizon == 1:
+        if process.horizon == 1 or not process.signals_ignore_outcomes:
             return None
         rounds = self.smallest(depends)
         assert isinstance(rounds, Chain)

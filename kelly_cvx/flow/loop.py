@@ -21,10 +21,9 @@ from kelly_cvx.inputs.values import Dependence
 from kelly_cvx.numerics import sparse
 from kelly_cvx.numerics.arrays import Array
 from kelly_cvx.numerics.linear import solver
+from kelly_cvx.numerics.markov import ALMOST_ONE, expected_visits, long_run_shares
 from kelly_cvx.numerics.matrices import Sparse
 
-ALMOST_ONE = 1 - 1e-14
-"""The survival of a flow without a discount, in which a law can trap the mass for ever."""
 MAX_ITERATIONS = 200
 _ROUNDING = 2e-15  # a relative change in V that is rounding
 _NEAR = 1e-11  # below this, a change that has stopped halving is rounding too
@@ -58,8 +57,25 @@ class Loop(Chain):
         source = self._anchor if self.process.long_run else self.initial
         nodes = np.maximum(solver(self._system(law).T.tocsr())(source), 0.0)
         nodes *= self.reachable[0]
-        nodes /= nodes.sum()
-        return Mass([nodes], law, self.weights[0] * law[0] * nodes)
+        return self._mass(law, nodes / nodes.sum())
+
+    def checked(self, mass: Mass) -> Mass:
+        law, estimate = mass.law, mass.nodes[0]
+        chain = self.moves(law)[0].under(law[0])
+        if not self.process.long_run:
+            exits, visits = np.full(len(estimate), 1 - self.discount), self.weights[0] * estimate
+            shares, _, error = expected_visits(self.discount * chain, exits, self.initial, visits)
+            return self._mass(law, shares, error)
+        # Within one end component any mixture of the law's closed classes can be attained, by
+        # taking ever longer turns in each. Uncertain signals may leave no way between them.
+        start = self.initial if self.bounds else estimate
+        here = np.flatnonzero(self.reachable[0])
+        shares = np.zeros(len(estimate))
+        shares[here], error = long_run_shares(chain[here][:, here], start[here], estimate[here])
+        return self._mass(law, shares, error)
+
+    def _mass(self, law: Field, nodes: Array, error: float = 0.0) -> Mass:
+        return Mass([nodes], law, self.weights[0] * law[0] * nodes, error)
 
     def evaluate(self, law: Field, earned: Array) -> Array:
         """Give V under a law, from what each node earns in a round."""

@@ -10,6 +10,7 @@ from kelly_cvx.flow.branches import Branches
 from kelly_cvx.inputs.axes import Axes
 from kelly_cvx.inputs.values import Dependence, Values
 from kelly_cvx.numerics.arrays import Array
+from kelly_cvx.numerics.matrices import absolute
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +36,21 @@ class Process:
         """The law of the next signal, of a market that does not read the history."""
         assert isinstance(self.dynamics, Values)
         return self.dynamics
+
+    @cached_property
+    def signals_ignore_outcomes(self) -> bool:
+        """Whether Markov dynamics do not read x.
+
+        A decision process always has that axis. Without a horizon or a discount its rows are
+        compared, since a recursion there can need values too large for floats.
+        """
+        dynamics = self.markov_dynamics
+        outcomes = dynamics.shape[1]
+        if outcomes == 1 or not self.endless:
+            return outcomes == 1 and (self.terminal is None or self.endless)
+        points = np.arange(dynamics.matrix.shape[0])
+        for_first_outcome = dynamics.matrix[points % (len(points) // outcomes)]
+        return not absolute(dynamics.matrix - for_first_outcome).sum()
 
     @property
     def horizon(self) -> float:

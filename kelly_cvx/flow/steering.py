@@ -18,7 +18,7 @@ from kelly_cvx.numerics.arrays import Array
 from kelly_cvx.numerics.filling import Threshold, add_shifts
 from kelly_cvx.numerics.hessians import GramSum
 
-_NO_CHOICE = 1e-13  # bounds that leave less room than this state one law
+_NO_CHOICE = 1e-15  # bounds that leave less room than this state one law, but for rounding
 
 
 @dataclass(frozen=True, eq=False)

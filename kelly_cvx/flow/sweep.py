@@ -24,8 +24,12 @@ class Sweep:
     """Whether a recursion with a hard maximum must be offered a law to start from."""
     attaining: Field | None = None
     """A law that attains V, where not every way of breaking ties does."""
+    mass: Field | None = None
+    """Where the worst law's mass lies, if known. V is then kept smallest there, to round least."""
     drift = 0.0
     """How far a layer that stands for many rounds is from adding one constant to V each round."""
+    uncounted_rise: Array | float = 0.0
+    """How far one more backup would raise each node's V, where ``total`` does not allow for it."""
     settled = True
     """Whether the values stand exactly for all the rounds."""
 
@@ -70,9 +74,10 @@ class Sweep:
             self._recentre(layer)
 
     def _recentre(self, layer: int) -> None:
-        top = float(self.values[layer][self._reachable[layer]].max())
-        self.values[layer] = self.values[layer] - top
-        self.offsets[layer] += top
+        V = self.values[layer]
+        centre = V[self.mass[layer].argmax()] if self.mass else V[self._reachable[layer]].max()
+        self.values[layer] = V - centre
+        self.offsets[layer] += float(centre)
 
     @property
     def total(self) -> float:

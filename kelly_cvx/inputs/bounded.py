@@ -16,7 +16,7 @@ from kelly_cvx.inputs.table import Table
 from kelly_cvx.inputs.values import Values, align
 from kelly_cvx.numerics.arrays import TINY, Array
 
-_ROUNDING = 1e-12  # bounds whose sum is this near one leave a single law
+_ROUNDING = 2e-15  # bounds whose sum is this near one leave a single law
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,7 +18,7 @@ class Knowledge:
         """Take the sets in the order of their rows, and merge the boxes into one."""
         self.lower = np.concatenate([np.zeros(0), *(allowed.lower for allowed in sets)])
         self.upper = np.concatenate([np.zeros(0), *(allowed.upper for allowed in sets)])
-        self.size = len(self.lower)
+        self.size, self._sets = len(self.lower), sets
         self._core = Interval(self.lower.copy(), self.upper.copy())
         self._curved: list[Part] = []
         boxed, start = np.ones(self.size, dtype=bool), 0
@@ -35,6 +35,17 @@ class Knowledge:
         """Whether a row's bounds differ, so that σ has a kink where its multiplier changes sign."""
         self.is_box = not self._curved
         """Whether ``lower`` and ``upper`` say it all, as a linear program needs."""
+
+    def widened(self, row: int, amount: float) -> "Knowledge":
+        """Ease the bounds on one row by an amount, unless it lies in a curved set."""
+        ends = np.cumsum([len(allowed.lower) for allowed in self._sets])
+        eased = np.split(amount * (np.arange(self.size) == row), ends[:-1])
+        return Knowledge(
+            [
+                Interval(own.lower - by, own.upper + by) if own.separable else own
+                for own, by in zip(self._sets, eased, strict=True)
+            ]
+        )
 
     def _joined(self, of_part: Callable[[Array | slice, ConvexSet], Array]) -> Array:
         if self.is_box:

@@ -130,7 +130,7 @@ def _extreme_on(statistic: Expectation, k: int, sign: int, flow: Flow) -> tuple[
             return sign * math.inf, True
         if not (extreme.sweep.settled and flow.settled(extreme.law)):
             return np.nan, False
-        found = value_of(statistic, flow, flow.forward(extreme.law))[k]
+        found = value_of(statistic, flow, flow.checked(flow.forward(extreme.law)))[k]
         if conditional and not sign * (found - value) > 0:
             break
         value = float(found)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from operator import itemgetter
 from typing import Any
 
+from kelly_cvx.audit.allowed import require_affordable
 from kelly_cvx.books.drawdown import Drawdown
 from kelly_cvx.errors import ModelError
 from kelly_cvx.flow.layers import each
@@ -40,6 +41,7 @@ def best_response(
         books = compiled.offer.limited(flow, flow.log_p_odds)
         found = each(Drawdown.read(drawdown).kelly, books, known.chances)
         bets, cautious = (each(itemgetter(i), found) for i in (0, 1))
+    require_affordable(compiled.offer, compiled.book(flow), bets)
     return Strategy(market, CompiledStrategy(compiled, flow, bets, cautious=cautious))
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from kelly_cvx.ascent.domain import no_value
 from kelly_cvx.audit.miss import Miss
+from kelly_cvx.books.book import Bets
 from kelly_cvx.display import Printable, Summary, listing
 from kelly_cvx.dual.passes import Passes
 from kelly_cvx.errors import ModelError
@@ -16,10 +17,11 @@ from kelly_cvx.inputs.labelled import by_label, floats
 from kelly_cvx.inputs.scalars import require
 from kelly_cvx.methods import report
 from kelly_cvx.methods.choice import CONIC, conic_instance, select
+from kelly_cvx.methods.values import decoupled_without_end, require_accurate, value_function
 from kelly_cvx.model.instance import Instance
 from kelly_cvx.model.problem import CompiledProblem, Problem, compiled_problem
 from kelly_cvx.numerics.arrays import Array, read_only
-from kelly_cvx.results.rounds import Rounds, ValueFunction
+from kelly_cvx.results.rounds import Rounds
 from kelly_cvx.results.solution import Stats
 from kelly_cvx.results.strategy import CompiledStrategy, Strategy
 
@@ -108,6 +110,9 @@ def dual_function(
         found: Conditions | Passes
         found, outcome = ConicProgram(instance, method).lagrangian(multipliers, solver)
         stats = report.conic_stats(method, outcome, shift=bound)
+    elif decoupled := decoupled_without_end(compiled):
+        found = Passes(compiled.on(decoupled), multipliers)
+        instance, stats = found.instance, Stats("dual")
     else:
 
         def attempt(flow: Flow) -> tuple[Passes, bool]:
@@ -118,11 +123,15 @@ def dual_function(
         instance, stats = found.instance, Stats("dual")
     if math.isinf(found.total):
         raise no_value("at this theta some loop does not")
-    values = ValueFunction(instance, multipliers, found.sweep)
+    flow = instance.flow
+    mass = found.mass if isinstance(found, Passes) else flow.forward(found.law)
+    require_accurate(instance, multipliers, found.sweep, mass)
+    values = value_function(compiled, instance, multipliers, found.sweep)
+    bets = CompiledStrategy(compiled.market, flow.by_round, flow.to_rounds(found.bets(), Bets.at))
     return DualValue(
         bound - found.total,
         read_only(_gradient(compiled, instance, multipliers, found.moments)),
-        Strategy(problem.market, CompiledStrategy(compiled.market, instance.flow, found.bets())),
+        Strategy(problem.market, bets),
         Rounds(values, "V"),
         Rounds(values, "Q"),
         stats,

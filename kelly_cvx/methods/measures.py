@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from kelly_cvx.errors import ModelError, TooLargeError
+from kelly_cvx.errors import ConvergenceError, ModelError, TooLargeError
 from kelly_cvx.flow.flow import Flow, Mass
-from kelly_cvx.flow.layers import Field
 from kelly_cvx.flow.process import Process
 from kelly_cvx.inputs.axes import Quantity
 from kelly_cvx.inputs.values import Dependence
+from kelly_cvx.methods.choice import TOL
 from kelly_cvx.model.features import Features
 from kelly_cvx.model.laws import CompiledLaw, read_law
 from kelly_cvx.model.market import Market, compiled_market
@@ -134,17 +134,32 @@ def value_of(statistic: Expectation, flow: Flow, mass: Mass) -> Array:
 def carried(law: CompiledLaw, depends: Dependence) -> tuple[Flow, Mass]:
     """Carry a law's mass through the smallest flow that is exact for it and for a dependence."""
 
-    def attempt(flow: Flow) -> tuple[tuple[Flow, Field], bool]:
+    def attempt(flow: Flow) -> tuple[tuple[Flow, Mass], bool] | None:
         chances = law.on(flow)
-        return (flow, chances), flow.settled(chances)
+        if not flow.settled(chances):
+            return None
+        flow.require_well_posed([chances[0] > 0])
+        mass = flow.checked(flow.forward(chances))
+        return (flow, mass), mass.error <= TOL
 
     layouts, depends = law.market.layouts, depends | law.depends
     periodic = depends | Dependence(period=2)  # any law has that period too
-    if exact := layouts.decoupled(depends) or layouts.cycle(periodic):
-        return exact, exact.forward(law.on(exact))
-    flow, chances = layouts.search(depends, attempt)
-    flow.require_well_posed([chances[0] > 0])
-    return flow, flow.forward(chances)
+    if flow := layouts.decoupled(depends) or layouts.cycle(periodic):
+        mass = flow.checked(flow.forward(law.on(flow)))
+    else:
+        flow, mass = layouts.search(depends, attempt)
+    return flow, accurate(mass)
+
+
+def accurate(mass: Mass) -> Mass:
+    """Refuse a checked mass whose error may be past the default tolerance."""
+    if not mass.error <= TOL:
+        raise ConvergenceError(
+            "the process mixes or ends too slowly, for its size, to tell where it spends its time: "
+            f"{min(mass.error, 1):.1g} of that may be misplaced. Give a finite horizon, or a "
+            "smaller discount"
+        )
+    return mass
 
 
 def _reported(process: Process, total: float, per_round: bool) -> float:

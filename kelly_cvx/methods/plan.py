@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from kelly_cvx.ascent.domain import no_value
+from kelly_cvx.books.book import Bets
 from kelly_cvx.display import Printable, Summary
 from kelly_cvx.dual.passes import Passes
 from kelly_cvx.errors import ModelError
@@ -19,12 +20,16 @@ from kelly_cvx.inputs.scalars import choice
 from kelly_cvx.inputs.values import at
 from kelly_cvx.methods import report
 from kelly_cvx.methods.choice import CONIC, conic_instance, select
+from kelly_cvx.methods.measures import accurate
+from kelly_cvx.methods.values import decoupled_without_end, require_accurate
 from kelly_cvx.model.compiled import CompiledMarket
 from kelly_cvx.model.instance import Instance
 from kelly_cvx.model.market import Market, compiled_market
+from kelly_cvx.model.problem import CompiledProblem
 from kelly_cvx.model.reward_model import Reward
 from kelly_cvx.model.statistics import Statistic
 from kelly_cvx.model.terms import Expectation
+from kelly_cvx.numerics.arrays import Array
 from kelly_cvx.results.law import Law
 from kelly_cvx.results.rounds import Rounds, ValueFunction
 from kelly_cvx.results.solution import Solution, Stats
@@ -114,34 +119,63 @@ def plan(
         flow = conic_instance(problem, method, max_cells).flow
         instance, doomed = _avoiding(problem.on(flow.everywhere()), earned)
         found, said = ConicProgram(instance, method).lagrangian(theta, solver)
+        values = visits = _values(instance, theta, found, doomed)
+    elif earned.forbidden is None and (decoupled := decoupled_without_end(problem)):
+        flow, found = decoupled, Passes(problem.on(decoupled), theta)
+        later = partial(_recursed_values, problem, earned)
+        values = ValueFunction(found.instance, theta, found.sweep, recurse=later)
+        rounds = flow.by_round
+        mass = accurate(rounds.checked(rounds.forward(rounds.implied)))
+        visits = ValueFunction(problem.on(rounds), theta, found.sweep, mass=mass)
     else:
-
-        def attempt(flow: Flow) -> tuple[tuple[Flow, Passes, Field | None], bool]:
-            instance, doomed = _avoiding(problem.on(flow.everywhere()), earned)
-            passes = Passes(instance, theta)
-            spreading = doomed is not None and not flow.stands_for(doomed)
-            return (flow, passes, doomed), passes.settled and not spreading
-
-        flow, found, doomed = compiled.layouts.search(problem.depends, attempt)
-        instance = found.instance
-    if math.isinf(found.total):
-        raise no_value("under this reward some loop does not")
+        flow, found, values = _recursed(problem, earned, theta)
+        visits = values
 
     centring = float(problem.features.centring(flow, theta) @ flow.weights)
     stats = Stats("dual")
     if method in CONIC:  # the program minimises minus the value
         negated = said._replace(value=None if said.value is None else -said.value)
         stats = report.conic_stats(method, negated, shift=centring)
-    values = ValueFunction(instance, theta, found.sweep, doomed, instance.flow.forward(found.law))
+    bets = CompiledStrategy(compiled, flow.by_round, flow.to_rounds(found.bets(), Bets.at))
     return Plan(
-        Strategy(market, CompiledStrategy(compiled, flow, found.bets())),
+        Strategy(market, bets),
         Law(market, flow, found.law),
         Rounds(values, "V"),
         Rounds(values, "Q"),
-        Rounds(values, "occupancy"),
+        Rounds(visits, "occupancy"),
         found.total + centring,
         replace(stats, seconds=time.perf_counter() - started),
     )
+
+
+def _recursed(
+    problem: CompiledProblem, reward: Reward, theta: Array
+) -> tuple[Flow, Passes, ValueFunction]:
+    """Run Theorem 5's recursion in every state, on the smallest flow that is exact for it."""
+
+    def attempt(flow: Flow) -> tuple[tuple[Flow, Passes, Field | None], bool]:
+        instance, doomed = _avoiding(problem.on(flow.everywhere()), reward)
+        passes = Passes(instance, theta)
+        spreading = doomed is not None and not flow.stands_for(doomed)
+        return (flow, passes, doomed), passes.settled and not spreading
+
+    flow, passes, doomed = problem.market.layouts.search(problem.depends, attempt)
+    return flow, passes, _values(passes.instance, theta, passes, doomed)
+
+
+def _recursed_values(problem: CompiledProblem, reward: Reward, theta: Array) -> ValueFunction:
+    return _recursed(problem, reward, theta)[2]
+
+
+def _values(
+    instance: Instance, theta: Array, found: "Conditions | Passes", doomed: Field | None
+) -> ValueFunction:
+    """Keep the values and the occupancy, if they are finite and accurate."""
+    if math.isinf(found.total):
+        raise no_value("under this reward some loop does not")
+    mass = instance.flow.forward(found.law)
+    require_accurate(instance, theta, found.sweep, mass)
+    return ValueFunction(instance, theta, found.sweep, doomed, mass)
 
 
 def _reward(market: CompiledMarket, given: Any) -> Reward:

@@ -97,7 +97,9 @@ class Program(Printable):
         stats = report.conic_stats(self._form, said, polished=polished)
         stats = replace(stats, seconds=time.perf_counter() - started)
         cautious = bettor and not polished and self._bettor.drawdown_binds
-        return report.solution(self._problem, fit, stats, bettors=bettor, drawdown_binds=cautious)
+        return report.solution(
+            self._problem, fit, stats, bettors=bettor, extended=bool(extra), drawdown_binds=cautious
+        )
 
     def _solved(
         self, extra: "list[cp.Constraint]", tol: float | None, solver: str | None

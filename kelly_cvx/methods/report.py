@@ -9,27 +9,25 @@ import numpy as np
 from kelly_cvx.ascent.objective import Fit
 from kelly_cvx.books.book import Bets
 from kelly_cvx.display import listing
-from kelly_cvx.dual.passes import Passes
-from kelly_cvx.flow.flow import Flow, at_nodes
+from kelly_cvx.flow.flow import at_nodes
 from kelly_cvx.flow.layers import finite
+from kelly_cvx.methods.slopes import edge_signs, slopes
+from kelly_cvx.methods.values import value_function
+from kelly_cvx.methods.vanishing import AVOIDED, limit_of_best_bets
 from kelly_cvx.model.features import Features
 from kelly_cvx.model.instance import Instance
-from kelly_cvx.model.problem import CompiledProblem, Problem
+from kelly_cvx.model.problem import Problem
 from kelly_cvx.model.statistics import Conditional
 from kelly_cvx.numerics.arrays import Array
 from kelly_cvx.results.answer import Answer
 from kelly_cvx.results.law import Law
-from kelly_cvx.results.rounds import Rounds, ValueFunction
+from kelly_cvx.results.rounds import Rounds
 from kelly_cvx.results.solution import Solution, Stats
 from kelly_cvx.results.strategy import CompiledStrategy, Strategy, Witness
 
 if TYPE_CHECKING:
     from kelly_cvx.primal.conic import SolverReport
 
-_IN_DIRECTION = (
-    1e-9  # the least share of a direction of divergence that makes a multiplier infinite
-)
-_AVOIDED = 1e-9  # of its usual chance: what smoothing leaves of a condition that is avoided
 _LEAST_GAP = 1e-10  # a conic solver's own bounds are no finer than this
 
 
@@ -39,21 +37,30 @@ def solution(
     stats: Stats,
     *,
     bettors: bool = False,
+    extended: bool = False,
     drawdown_binds: bool = False,
 ) -> Solution:
-    """Build the public result. ``bettors`` says that it is from the bettor's program."""
-    audited, market = stats.polished or not stats.solver, problem.market
-    answer = fit.result.or_abstaining() if audited and not bettors else fit.result
+    """Build the public result.
+
+    ``bettors`` says that it is from the bettor's program, and ``extended`` that the user added
+    constraints to the program.
+    """
+    audited, market, answer = stats.polished or not stats.solver, problem.market, fit.result
+    if not (bettors and extended):  # the user's constraints may rule out any other stakes
+        is_plain = audited and not (extended or problem.drawdown)
+        limit = limit_of_best_bets(problem, answer) if is_plain else None
+        answer = (
+            limit if limit and limit.certificate.lower >= 0 else (limit or answer).or_abstaining()
+        )
     instance, flow = answer.instance, answer.instance.flow
-    multipliers, moments, empty = _by_constraint(problem, answer)
+    conditions, moments, empty = _by_constraint(problem, answer)
     bets, reached = flow.to_rounds(answer.bets, Bets.at), None
     if instance.is_narrowed:
         reached = flow.to_rounds(flow.reach(finite(instance.log_p_odds)), at_nodes)
     witness = (
         Witness(problem.compiled, instance, answer.theta, answer.mass.law) if audited else None
     )
-    later = None if flow.by_round is flow else partial(_recursed, problem.compiled, instance)
-    values = ValueFunction(instance, answer.theta, answer.sweep, recurse=later)
+    values = value_function(problem.compiled, instance, answer.theta, answer.sweep)
     cautious = [np.ones(flow.sizes[0], dtype=bool)] if drawdown_binds else None
     return Solution(
         problem,
@@ -62,26 +69,15 @@ def solution(
             CompiledStrategy(market.compiled, flow.by_round, bets, reached, witness, cautious),
         ),
         Law(market, flow, answer.mass.law),
-        multipliers,
+        partial(_multipliers, problem, instance, answer.theta, conditions),
         moments,
         empty,
         Rounds(values, "V"),
         Rounds(values, "Q"),
         answer.certificate,
         replace(stats, trace=fit.trace),
-        (*_notes(problem, answer, multipliers, empty), *_accuracy(answer, stats, bettors)),
+        (*_notes(problem, answer, empty), *_accuracy(answer, stats, bettors)),
     )
-
-
-def _recursed(problem: CompiledProblem, decoupled: Instance, theta: Array) -> ValueFunction:
-    """Run the recursion that a decoupled solve did not need, for a user who reads V or Q."""
-
-    def attempt(flow: Flow) -> tuple[ValueFunction, bool]:
-        log_p_odds = decoupled.flow.restate(decoupled.log_p_odds, flow)
-        passes = Passes(problem.on(flow).narrowed(log_p_odds, flow.reachable), theta)
-        return ValueFunction(passes.instance, theta, passes.sweep), passes.sweep.settled
-
-    return problem.market.layouts.search(problem.depends, attempt)
 
 
 def conic_stats(
@@ -100,16 +96,11 @@ def conic_stats(
 
 def _by_constraint(
     problem: Problem, answer: Answer
-) -> tuple[tuple[Any, ...], tuple[Any, ...], tuple[int, ...]]:
-    """Give the multipliers, the statistics' values and the constraints that are empty."""
+) -> tuple[Array, tuple[Any, ...], tuple[int, ...]]:
+    """Give each row's chance of its condition, the statistics' values and empty constraints."""
     instance, mass = answer.instance, answer.mass
     flow, features = instance.flow, instance.features
-    multipliers = answer.theta / features.scale + 0.0
-    for direction in reversed(instance.proofs):
-        diverges = np.abs(direction) > _IN_DIRECTION * np.abs(direction).max()
-        multipliers[diverges] = np.copysign(np.inf, direction[diverges])
-    if instance.pinned is not None:
-        multipliers[list(features.yardsticks)[instance.pinned]] = -np.inf
+    conditions = np.ones(features.size)
     moments, empty = features.evaluate(flow, mass), []
 
     ratios = {
@@ -123,19 +114,26 @@ def _by_constraint(
         condition = of([ratio.condition for ratio in ratios.values()])
         chance = condition.evaluate(flow, mass)
         usual = condition.evaluate(flow, flow.forward(flow.implied))
-        avoided = chance <= (_AVOIDED if instance.kinked else 0.0) * usual
+        avoided = chance <= (AVOIDED if instance.kinked else 0.0) * usual
         values = np.divide(
             joint.evaluate(flow, mass), chance, out=np.full(len(chance), np.nan), where=~avoided
         )
         ends = np.cumsum([ratio.size for ratio in ratios.values()])
         for i, own in zip(ratios, np.split(np.arange(len(chance)), ends[:-1]), strict=True):
             rows = problem.compiled.rows[i]
-            # The row is the constraint times the chance of its condition.
-            multipliers[rows] = np.where(avoided[own], 0.0, multipliers[rows]) * chance[own]
+            conditions[rows] = np.where(avoided[own], 0.0, chance[own])
             moments[rows] = values[own] / len(rows)
             if avoided[own].any():
                 empty.append(i)
-    return _per_constraint(problem, multipliers), _per_constraint(problem, moments), tuple(empty)
+    return conditions, _per_constraint(problem, moments), tuple(empty)
+
+
+def _multipliers(
+    problem: Problem, instance: Instance, theta: Array, conditions: Array
+) -> tuple[Any, ...]:
+    """Give d growth / d bound. A conditional row is its constraint times its condition's chance."""
+    by_row = np.where(conditions > 0, slopes(problem.compiled, instance, theta), 0.0)
+    return _per_constraint(problem, by_row / instance.features.scale * conditions + 0.0)
 
 
 def _per_constraint(problem: Problem, numbers: Array) -> tuple[Any, ...]:
@@ -147,12 +145,7 @@ def _per_constraint(problem: Problem, numbers: Array) -> tuple[Any, ...]:
     )
 
 
-def _notes(
-    problem: Problem,
-    answer: Answer,
-    multipliers: tuple[Array, ...],
-    empty: tuple[int, ...],
-) -> tuple[str, ...]:
+def _notes(problem: Problem, answer: Answer, empty: tuple[int, ...]) -> tuple[str, ...]:
     notes = []
     if empty:
         notes.append(
@@ -160,16 +153,22 @@ def _notes(
             "altogether, so it says nothing about what happens there."
         )
     near = [i for i, constraint in enumerate(problem.constraints) if constraint.statistic.yardstick]
-    infinite = [i for i, multiplier in enumerate(multipliers) if np.isinf(multiplier).any()]
+    signs = edge_signs(answer.instance)
+    on_edge = [i for i, rows in enumerate(problem.compiled.rows) if signs[rows].any()]
     if answer.instance.is_narrowed and not answer.instance.proofs:
         notes.append(
             "A model gives some outcomes no chance, so they are taken to be impossible. A bet may "
             "lose everything if one happens."
         )
-    if edge := [i for i in infinite if i not in near]:
+    if edge := [i for i in on_edge if i not in near and i not in empty]:
         notes.append(
             f"Constraint {listing(edge)} is at the edge of what any law can achieve, so some "
             "outcomes are taken to be impossible. A bet may lose everything if one happens."
+        )
+    if above_cash := problem.compiled.market.offer.assets_above_cash():
+        notes.append(
+            f"Asset {listing(above_cash)} pays more than cash in every outcome. A payoff is what "
+            "comes back from one unit staked: if these are prices, divide each by the one before."
         )
     if confidence := problem.compiled.market.confidence:
         notes.append(

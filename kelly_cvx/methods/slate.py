@@ -33,7 +33,7 @@ class Slate(Printable):
     growth : float
         The expected log growth, in nats.
     certificate : Certificate
-        That growth, and a bound on that of any other allowed stakes.
+        Bounds on the best growth of any allowed stakes, of which these earn the lower.
     events, outcomes : tuple
         The labels of the rows and the columns.
     binding : dict
@@ -130,7 +130,7 @@ def slate(
         read_only(found.stakes[: len(outcomes)].T.reshape(shape)),
         float(1 - found.stakes.sum()),
         found.growth,
-        Certificate(found.growth, found.upper, found.upper - found.growth, 0.0),
+        Certificate(found.lower, found.upper, found.upper - found.lower, 0.0),
         events,
         outcomes,
         limits.binding(found.stakes.reshape(-1, 1)),

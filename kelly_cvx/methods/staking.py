@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import cvxpy as cp
@@ -10,7 +9,8 @@ import numpy as np
 
 from kelly_cvx.ascent.maximise import maximise
 from kelly_cvx.ascent.objective import Fit
-from kelly_cvx.audit.certificate import Certificate
+from kelly_cvx.audit.allowed import require_affordable
+from kelly_cvx.audit.certificate import Audited, from_solver
 from kelly_cvx.books.book import Bets, log_payouts
 from kelly_cvx.books.drawdown import ROUNDING
 from kelly_cvx.errors import ConvergenceError, ModelError
@@ -18,14 +18,21 @@ from kelly_cvx.methods.choice import TOL
 from kelly_cvx.methods.risk import excess_risk
 from kelly_cvx.methods.worst import least_on
 from kelly_cvx.model.problem import Problem
+from kelly_cvx.numerics.arrays import Array
 from kelly_cvx.primal import verify
 from kelly_cvx.primal.bettor import BettorProgram
 from kelly_cvx.primal.conic import SolverReport
+from kelly_cvx.primal.drawdown_steps import refined
+from kelly_cvx.primal.expressions import evaluated
 from kelly_cvx.primal.polish import Polish
 from kelly_cvx.results.answer import Answer
+from kelly_cvx.results.solution import CONIC_ERROR
 
 _SLACK = 1e-12  # extra constraints that the plain answer misses by less do not bind
-_SOLVERS_ERROR = 1e-4  # per round: a solver that claims the optimum is no further from it
+_RELATIVE_GAP = (
+    1e-7  # a larger share of the growth may hide a poor stake, so the stakes are refined
+)
+_LEAST_SIZE = 1e-9  # of the log payouts
 _SHRINKS = (0.0, *10.0 ** np.arange(-9, 1))  # shares of the stakes that may be given up for safety
 
 
@@ -39,7 +46,7 @@ def solve_plain(
     growth = fit.result.certificate.lower
 
     def disagrees(said: SolverReport) -> bool:
-        error = _SOLVERS_ERROR * max(instance.weight, abs(growth))
+        error = CONIC_ERROR * max(instance.weight, abs(growth))
         return said.status == cp.OPTIMAL and abs((said.value or 0.0) - growth) > error
 
     if disagrees(said) and disagrees(said := program.run([], solver, tight=True)):
@@ -57,11 +64,10 @@ def solve_limited(
     """Solve under extra constraints or a drawdown limit. Tell also whether that is polished."""
     drawdown, instance = problem.compiled.drawdown, program.cells.instance
     plain = maximise(Polish(program.cells), instance, min(tol, TOL))
-    risk = partial(excess_risk, problem, instance)
     on_stakes_alone = all(other is program.stakes for row in extra for other in row.variables())
     slack = on_stakes_alone and program.violation(plain.result.bets, extra) <= _SLACK
     said = program.run(extra, solver, tight=True)
-    if slack and risk(plain.result.bets) <= ROUNDING:
+    if slack and excess_risk(problem, instance, plain.result.bets) <= ROUNDING:
         return plain, said, True
     if said.status.startswith(cp.INFEASIBLE):
         if drawdown and not extra:
@@ -74,20 +80,18 @@ def solve_limited(
         raise ConvergenceError(f"{said.solver} ended with {said.status!r}: try another solver")
 
     upper, residual = (said.value, 0.0) if extra else program.upper()
-    found = program.bets(plain.result.bets, unhedged=not extra)
-    for shrink in _SHRINKS if program.book.may_abstain else _SHRINKS[:1]:
-        bets = [Bets.of((1 - shrink) * b.stakes, shrink + (1 - shrink) * b.cash) for b in found]
-        if risk(bets) <= ROUNDING:
-            break
-    else:
-        raise ConvergenceError(
-            f"{said.solver}'s stakes break the drawdown limit: try another solver"
-        )
-    worst = least_on(instance, list(log_payouts(instance.book, bets)), TOL)
-    lower = worst.certificate.lower
+    stakes, theta = evaluated(program.stakes), program.multipliers() if drawdown else None
+    bets, worst = _safe_bets(problem, program, stakes, plain.result.bets, unhedged=not extra)
+    if drawdown and not extra and upper - worst.certificate.lower > _RELATIVE_GAP * abs(upper):
+        paid = np.hstack(list(log_payouts(instance.book, plain.result.bets)))
+        size = float(np.clip(np.abs(paid).max(), _LEAST_SIZE, 1.0))
+        if better := refined(program, drawdown.exponent, size, solver):
+            found = _safe_bets(problem, program, better.stakes, plain.result.bets, unhedged=True)
+            if found[1].certificate.upper >= worst.certificate.lower:
+                (bets, worst), theta = found, better.theta
+    lower, theta = worst.certificate.lower, worst.theta if theta is None else theta
     residual = max(residual, worst.certificate.residual, program.violation(bets, extra))
-    certificate = Certificate(lower, max(upper, lower), abs(upper - lower), residual)
-    theta = program.multipliers() if drawdown else worst.theta
+    certificate = from_solver(lower, upper, residual, instance.weight)
     values = Polish(program.cells).evaluate(worst.instance, theta, 0.0)
     answer = replace(
         plain.result,
@@ -100,3 +104,21 @@ def solve_limited(
     )
     answer.require(tol, "These limits rule out the polish: raise tol to accept that")
     return Fit(answer), said, False
+
+
+def _safe_bets(
+    problem: Problem,
+    program: BettorProgram,
+    stakes: Array,
+    elsewhere: list[Bets],
+    *,
+    unhedged: bool,
+) -> tuple[list[Bets], Audited]:
+    """Scale a solver's stakes down until they meet any drawdown limit, and audit them."""
+    instance, found = program.cells.instance, program.bets(stakes, elsewhere, unhedged=unhedged)
+    for shrink in _SHRINKS if program.book.may_abstain else _SHRINKS[:1]:
+        bets = [Bets.of((1 - shrink) * b.stakes, shrink + (1 - shrink) * b.cash) for b in found]
+        if excess_risk(problem, instance, bets) <= ROUNDING:
+            require_affordable(instance.offer, instance.book, bets)
+            return bets, least_on(instance, list(log_payouts(instance.book, bets)), TOL)
+    raise ConvergenceError("the conic solver's stakes break the drawdown limit: try another solver")

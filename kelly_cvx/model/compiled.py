@@ -22,6 +22,7 @@ from kelly_cvx.inputs.labels import Labels
 from kelly_cvx.inputs.quantity import Reader
 from kelly_cvx.inputs.roles import Role
 from kelly_cvx.inputs.values import Dependence, Values
+from kelly_cvx.model.reading import Stated
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +31,7 @@ class CompiledMarket:
 
     process: Process
     offer: Offer
+    stated: Stated
     has_dynamics: bool
     """Whether the law of the next signal was given. A market of one round need not have it."""
     confidence: float | None
@@ -66,11 +68,13 @@ class CompiledMarket:
             self._books[flow.key] = self.offer.on(flow, flow.log_p_odds)
         return self._books[flow.key]
 
-    def require_solvent(self) -> None:
-        """Refuse limits on the stakes under which ruin cannot be avoided."""
+    def require_sound_limits(self) -> None:
+        """Refuse limits on the stakes that give free money, or under which ruin is unavoidable."""
         if not self.offer.limits.are_usual:
             flow = self.layouts.smallest(Dependence())
-            each(Limited.require_solvent, self.offer.limited(flow, flow.log_p_odds))
+            books = self.offer.limited(flow, flow.log_p_odds)
+            each(Limited.require_no_free_money, books)
+            each(Limited.require_solvent, books)
 
     def read(self, quantity: Quantity, argument: str, role: Role, at: int | None = None) -> Values:
         """Evaluate a quantity: on the histories if it reads them, and then only in round ``at``."""

@@ -124,14 +124,17 @@ def linear(market: CompiledMarket, coefficients: Any, name: str | None) -> Stati
     cells = array[tuple(level.paths)].reshape(len(level), level.shape[1], -1).transpose(1, 0, 2)
     last = "k" if array.ndim > len(level.shape) else None
     values = Values.on_levels([cells / level.p_signals[:, None]], [level], last)
-    return Statistic(market, _name(name, "linear(...)"), (_term(market, values, level.t),))
+    term = _term(market, values, level.t)._replace(
+        of_paths=Values.on_levels([cells], [level], last)
+    )
+    return Statistic(market, _name(name, "linear(...)"), (term,))
 
 
 def _term(market: CompiledMarket, values: Values, at: int | None, per_round: bool = True) -> Term:
     weight = market.process.weight_of(at)
     if weight < _LEAST_WEIGHT:
         raise ModelError(f"at={at} is so heavily discounted that it has no weight ({weight:.3g})")
-    return Term(values, at, np.full(values.width, 1 / weight if per_round else 1.0))
+    return Term(values, at, np.ones(values.width), weight if per_round else None)
 
 
 def _event(market: CompiledMarket, quantity: Quantity, argument: str, at: int | None) -> Values:

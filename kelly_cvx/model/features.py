@@ -221,7 +221,7 @@ def _merged(group: list[tuple[Term, Array]], process: Process) -> _Block:
     elif centre.any() and not isinstance(matrix, np.ndarray):
         matrix = matrix.copy()
         matrix.data -= centre[matrix.indices]  # a column that misses zero has no gaps
-    factor = np.concatenate([term.factor for term in terms])
+    factor = np.concatenate([term.coefficient for term in terms])
     values, at = terms[0].values.having(matrix), terms[0].at
     rounds = np.concatenate([np.full(t.values.width, -1 if t.at is None else t.at) for t in terms])
     if np.ptp(rounds):

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import cast
 
 import numpy as np
 
-from kelly_cvx.books.book import Backup, Book, Opponent
+from kelly_cvx.books.book import Backup, Bets, Book, Opponent
 from kelly_cvx.books.offer import Offer
 from kelly_cvx.errors import InfeasibleError
 from kelly_cvx.flow.flow import Flow
@@ -30,6 +31,8 @@ class Instance:
     offer: Offer
     proofs: tuple[Array, ...] = ()
     """The directions that proved some cells unusable. The multipliers diverge along them."""
+    stray_mass: float = 0.0
+    """The most that those cells can still have, if a target is only very near the edge."""
 
     @cached_property
     def log_p_odds(self) -> Field:
@@ -77,6 +80,13 @@ class Instance:
                 radius = max(self.knowledge.upper[row], TINY)
                 theta[row] -= deviation.first_weight(moments[row] / radius)
         return theta
+
+    @cached_property
+    def riskless_bets(self) -> list[Bets] | None:
+        """Allowed bets that keep all wealth whatever happens, if the books offer any."""
+        books = self.offer.on(self.flow, self.flow.log_p_odds) if self.is_narrowed else self.book
+        found = each(self.offer.riskless, books)
+        return None if any(bets is None for bets in found) else cast(list[Bets], found)
 
     @property
     def is_narrowed(self) -> bool:

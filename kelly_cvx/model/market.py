@@ -117,7 +117,7 @@ class Market(Immutable, Printable):
             raise ModelError("a market with signals needs initial=, the law of the first signal")
         if len(axes.signals) > 1 and dynamics is None and axes.horizon > 1:
             raise ModelError("a market with signals needs dynamics=, the law of the next signal")
-        process, tables = read_market(
+        process, tables, stated = read_market(
             axes,
             fraction(discount, "discount", one=True),
             kind,
@@ -131,8 +131,9 @@ class Market(Immutable, Printable):
         staked_on = axes.labels(kind.stakes_role.natural)
         limits = Limits.read(staked_on, min_stake, max_stake, leverage, bool(cash))
         confidence = dynamics.confidence if isinstance(dynamics, EstimatedTable) else None
-        compiled = CompiledMarket(process, Offer(kind, tables, limits), has_dynamics, confidence)
-        compiled.require_solvent()
+        offer = Offer(kind, tables, limits)
+        compiled = CompiledMarket(process, offer, stated, has_dynamics, confidence)
+        compiled.require_sound_limits()
         self._set(
             outcomes=labels.names,
             signals=axes.signals.names,

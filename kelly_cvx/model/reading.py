@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,16 @@ from kelly_cvx.inputs.values import Dependence, Values, at
 from kelly_cvx.numerics.arrays import Array
 
 
+class Stated(NamedTuple):
+    """A market's numbers as the user gave them, before any division has rounded them."""
+
+    book: Values
+    """The odds, or the payoffs."""
+    dynamics: tuple[Values, ...]
+    """One table for all the rounds, or one for each round if they read the history."""
+    initial: Array
+
+
 def read_market(
     axes: Axes,
     discount: float,
@@ -31,8 +41,8 @@ def read_market(
     book: Quantity,
     dynamics: Quantity,
     initial: Quantity,
-) -> tuple[Process, tuple[Values, ...]]:
-    """Evaluate a market's quantities. Give its process, and the tables of its book."""
+) -> tuple[Process, tuple[Values, ...], Stated]:
+    """Evaluate a market's quantities. Give its process, its book's tables, and what was stated."""
     first = Distributions.read(
         Reader(axes, "initial", INITIAL).markov(initial), axes, "initial", "y"
     )
@@ -47,7 +57,7 @@ def read_market(
     elif not reads_history(dynamics, "dynamics"):
         moves = _as_dynamics(Reader(axes, "dynamics", DYNAMICS).markov(dynamics), axes)
     if stated is None or moves is None:
-        stated, branches = _grown(axes, start, kind, stated or book, moves or dynamics)
+        stated, by_round, branches = _grown(axes, start, kind, stated or book, moves or dynamics)
         p_odds, tables = kind.read(stated, axes)
         process = Process(axes, discount, start, p_odds, branches, Dependence(history=True))
     else:
@@ -57,7 +67,9 @@ def read_market(
         )
         if moves.faulty.any() or not p_odds.array.all():
             _check_reached(process, moves)
-    return replace(process, bounds=bounds), tables
+    stated_dynamics = by_round if moves is None else (moves.values,)
+    as_given = Stated(stated, stated_dynamics, first.values.array[0])
+    return replace(process, bounds=bounds), tables, as_given
 
 
 def _as_dynamics(values: Values, axes: Axes) -> Distributions:
@@ -70,10 +82,11 @@ def _grown(
     kind: type[Book],
     book: Quantity,
     dynamics: Quantity,
-) -> tuple[Values, Branches]:
+) -> tuple[Values, tuple[Values, ...], Branches]:
     """Grow the tree, evaluating whatever reads the history one level at a time.
 
-    What does not read it comes evaluated already.
+    What does not read it comes evaluated already. Give the book, any dynamics that were evaluated
+    here, and the tree.
     """
     cells_a_round = len(axes.outcomes) * len(axes.signals)
     require_small_tree(
@@ -82,6 +95,7 @@ def _grown(
         MAX_HISTORY_CELLS,
     )
     pieces: list[Values] = []
+    dynamics_by_round: list[Values] = []
 
     @cache
     def p_odds_at(level: Histories) -> Values:
@@ -100,6 +114,7 @@ def _grown(
             moves = _as_dynamics(
                 Reader(axes, "dynamics", DYNAMICS).history(dynamics, [level]), axes
             )
+            dynamics_by_round.append(moves.values)
         p_odds = p_odds_at(level)
         moves.refuse(moves.values.points_at(level), p_odds.array[p_odds.points_at(level), 0] > 0)
         return moves.clean
@@ -107,9 +122,10 @@ def _grown(
     branches = grow(axes, initial, p_odds_at, dynamics_at)
     p_odds_at(branches.levels[-1])
     if isinstance(book, Values):
-        return book, branches
+        return book, tuple(dynamics_by_round), branches
     arrays = [piece.array.reshape(piece.shape[1], piece.shape[3], -1) for piece in pieces]
-    return Values.on_levels(arrays, branches.levels, pieces[0].last), branches
+    book = Values.on_levels(arrays, branches.levels, pieces[0].last)
+    return book, tuple(dynamics_by_round), branches
 
 
 def _check_reached(process: Process, dynamics: Distributions) -> None:

@@ -12,7 +12,7 @@ from kelly_cvx.knowledge.ball import Ball
 from kelly_cvx.knowledge.convex_set import ConvexSet
 from kelly_cvx.knowledge.interval import Interval
 from kelly_cvx.model.constraints import Constraint, read_bounds
-from kelly_cvx.model.terms import Expectation, Term, component_order, reordered
+from kelly_cvx.model.terms import Expectation, component_order, reordered
 from kelly_cvx.numerics.arrays import Array
 from kelly_cvx.numerics.matrices import cancelled, multiply
 
@@ -90,8 +90,10 @@ class Statistic(Comparable):
         name = f"{self.name} + {other.name}".replace("+ -", "- ")
         order = component_order(other.given_labels, self.given_labels, other.name)
         terms = tuple(
-            Term(reordered(values, order, self.given_labels), at, factor[order])
-            for values, at, factor in other.terms
+            term._replace(
+                values=reordered(term.values, order, self.given_labels), factor=term.factor[order]
+            )
+            for term in other.terms
         )
         constant = np.broadcast_to(other.constant, other.size)[order]
         return Statistic(self.owner, name, self.terms + terms, self.constant + constant)

@@ -28,6 +28,16 @@ class Term(NamedTuple):
     values: Values
     at: int | None
     factor: Array
+    """The numbers that the user multiplied the statistic by."""
+    weight: float | None = None
+    """For a mean, the discount weight of those rounds, which divides the sum."""
+    of_paths: Values | None = None
+    """For ``linear``, the coefficients before they were divided by the chance of the signals."""
+
+    @property
+    def coefficient(self) -> Array:
+        """What multiplies the discounted sum of the values."""
+        return self.factor if self.weight is None else self.factor * (1 / self.weight)
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +108,7 @@ class Expectation:
     def depends(self) -> Dependence:
         """What a flow must remember in order to evaluate it."""
         depends = self.yardstick.model.depends if self.yardstick else Dependence()
-        for values, at, _ in self.terms:
+        for values, at, *_ in self.terms:
             if at is None:
                 depends |= values.depends
             else:

@@ -13,6 +13,8 @@ MAX_ENTRIES = 200_000_000
 _SMALLER = (
     "Leave out the axes that it does not depend on, or use a sparse kc.table with method='dual'"
 )
+EPSILON = float(np.finfo(float).eps)
+"""The distance from one to the next float."""
 TINY = 1e-300
 """Stands for zero in a divisor or a logarithm, where the result is then weighed by nothing."""
 

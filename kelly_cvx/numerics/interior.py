@@ -29,6 +29,7 @@ _MAX_STEPS = 100
 # At the last barrier Newton's method doubles its digits, until even the tiny variables are at rest.
 _MOST_FINISHING_STEPS, _AT_REST = 8, 1e-4
 _LAST_BARRIER = 1e-15
+_DECIDED = 1e-11  # a bound is settled once its distance or its multiplier is this small
 _TO_THE_BOUNDARY = 0.995  # the share of the way to a zero that one step may go
 _NO_PAIRS = (np.zeros(0, dtype=int),) * 2
 _DENSE_SIZE = 120  # a Newton system up to this size is factored fastest as a dense matrix
@@ -72,11 +73,17 @@ class Programs:
         """Add entries to A. The three are broadcast together."""
         self._entries.append(entries(rows, variables, coefficients))
 
-    def minimise(self, derivatives: Derivatives, pairs: tuple[Array, Array] = _NO_PAIRS) -> Optimum:
+    def minimise(
+        self,
+        derivatives: Derivatives,
+        pairs: tuple[Array, Array] = _NO_PAIRS,
+        *,
+        sharp: bool = False,
+    ) -> Optimum:
         """Follow the central path of each program. Each pair (p, r) adds y_p log(y_p / y_r) to f.
 
         Its ratio w is a variable of its own, with y_p = w y_r. Where both go to zero, the ratio of
-        their steps would be lost.
+        their steps would be lost. With ``sharp``, the last barrier is :func:`sharpened`.
         """
         row, column, coefficient = joined(self._entries)
         count, size = len(self.owner), len(self.owner) + len(self._right)
@@ -96,7 +103,7 @@ class Programs:
         w = self._start[p] / self._start[r]
 
         centring, finishing = np.full(len(bounds), FIRST_CENTRING), 0
-        at_rest, factor = False, None
+        at_rest, finished, factor = False, False, None
         for _ in range(_MAX_STEPS):
             y = distance[:count]
             gradient, hessian = derivatives(y)
@@ -110,7 +117,9 @@ class Programs:
             rows, columns, values = joined([hessian, stiffness, *of_pairs, *constant])
             factor = factor or _factoring(rows, columns, size)
             solve = factor(values)
-            if finishing == _MOST_FINISHING_STEPS or (finishing and at_rest):
+            finished = finished or finishing == _MOST_FINISHING_STEPS or bool(finishing and at_rest)
+            own_barriers = sharpened(distance, s) if finished and sharp else None
+            if finished and own_barriers is None:
                 break
             slope: Array = gradient + np.bincount(column, coefficient * v[row], count)
             slope[p] += np.log(w) + y[p] / (w * y[r])
@@ -121,7 +130,7 @@ class Programs:
             barrier, at_end = barrier_for(np.bincount(owner, distance * s), error, bounds, centring)
             finishing += at_end
 
-            push = barrier[owner] / distance
+            push = (barrier[owner] if own_barriers is None else own_barriers) / distance
             slope += barrier[self.owner]  # or the barrier would push a costless ray to infinity
             move = solve(np.concatenate([np.bincount(bounded, side * push) - slope, unmet]))
             d_distance = side * move[bounded]
@@ -150,6 +159,18 @@ def barrier_for(
     """
     barrier = np.maximum(centring * np.maximum(gap, error) / pairs, _LAST_BARRIER)
     return barrier, bool(((barrier == _LAST_BARRIER) & (gap < 3 * pairs * _LAST_BARRIER)).all())
+
+
+def sharpened(distance: Array, multiplier: Array) -> Array | None:
+    """Give a barrier for each bound that will decide whether it binds, or None if all are decided.
+
+    A distance times its multiplier is the barrier. If the optimum just touches a bound, both go to
+    zero together, and so stop near the barrier's square root: 3e-8. Only those are pressed further.
+    """
+    undecided = np.minimum(distance, multiplier) > _DECIDED
+    if not undecided.any():
+        return None
+    return np.asarray(distance * multiplier * np.where(undecided, _BOLDEST_CENTRING, 1.0))
 
 
 def step_for(fall: Array) -> tuple[Array, Array]:

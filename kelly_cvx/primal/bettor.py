@@ -24,7 +24,7 @@ from kelly_cvx.numerics.matrices import picking
 from kelly_cvx.primal import conic, verify
 from kelly_cvx.primal.cells import Cells
 from kelly_cvx.primal.conic import SolverReport
-from kelly_cvx.primal.expressions import evaluated, times
+from kelly_cvx.primal.expressions import times
 from kelly_cvx.primal.guarantee import Guarantee
 
 _SOLVERS_DUST = 1e-9  # of a payout: a conic solver keeps about this far from every limit
@@ -40,22 +40,11 @@ class BettorProgram:
         book = self.book = instance.offer.limited_stack(cells.stack, instance.log_p_odds).at(
             cells.nodes
         )
-        limits, (_, nodes, assets) = book.limits, book.returns.shape
-        stakes = self.stakes = cp.Variable((nodes, assets), name="stakes")
-
-        rows = [stakes >= np.tile(limits.lower, (nodes, 1))]
-        if (capped := limits.upper < limits.gross).any():
-            rows.append(stakes[:, capped] <= np.tile(limits.upper[capped], (nodes, 1)))
-        if (short := (limits.lower < 0).any()) or limits.cash:
-            rows.append(cp.sum(cp.abs(stakes) if short else stakes, axis=1) <= limits.gross)
-        if not limits.cash:
-            rows.append(cp.sum(stakes, axis=1) == 1)
-        self._solvent = None
-        if (ruled_out := book.possible & ~cells.usable).any():
-            self._solvent = self._payouts(ruled_out) >= 0
-            rows.append(self._solvent)
-
-        self._drawdown, payouts = drawdown, self._payouts(cells.usable)
+        _, nodes, assets = book.returns.shape
+        self.stakes = cp.Variable((nodes, assets), name="stakes")
+        self.risk_margin = _RISK_MARGIN * (not book.may_abstain)
+        rows, self._solvent = self.allowed(self.stakes)
+        self._drawdown, payouts = drawdown, 1 + self.gains(self.stakes, cells.usable)
         if drawdown is None:
             self.loss = Guarantee(cells, -cp.log(payouts))
         else:
@@ -64,18 +53,34 @@ class BettorProgram:
             self._paid = [for_growth <= payouts, for_risk <= payouts]
             self.loss = Guarantee(cells, -cp.log(for_growth))
             self._risk = Guarantee(cells, cp.exp(-drawdown.exponent * cp.log(for_risk)))
-            self._safe = self._risk.most <= 1 - _RISK_MARGIN * (not book.may_abstain)
+            self._safe = self._risk.most <= 1 - self.risk_margin
             rows += [*self._paid, *self._risk.constraints, self._safe]
         self.problem = cp.Problem(cp.Maximize(-self.loss.most), [*self.loss.constraints, *rows])
 
-    def _payouts(self, marked: Array) -> cp.Expression:
-        """Give 1 + Σ stake * (return - 1) in some cells."""
-        net, assets = self.book.returns[marked] - 1, self.stakes.shape[1]
+    def allowed(self, stakes: cp.Expression) -> tuple[list[cp.Constraint], cp.Constraint | None]:
+        """Give the limits on some stakes and, among them, any that only rules out a debt."""
+        book, limits, nodes = self.book, self.book.limits, stakes.shape[0]
+        rows = [stakes >= np.tile(limits.lower, (nodes, 1))]
+        if (capped := limits.upper < limits.gross).any():
+            rows.append(stakes[:, capped] <= np.tile(limits.upper[capped], (nodes, 1)))
+        if (short := (limits.lower < 0).any()) or limits.cash:
+            rows.append(cp.sum(cp.abs(stakes) if short else stakes, axis=1) <= limits.gross)
+        if not limits.cash:
+            rows.append(cp.sum(stakes, axis=1) == 1)
+        elif book.withdrawn.any():
+            rows.append(stakes[book.withdrawn.T] == 0)
+        if not (ruled_out := book.possible & ~self.cells.usable).any():
+            return rows, None
+        solvent = 1 + self.gains(stakes, ruled_out) >= 0
+        return [*rows, solvent], solvent
+
+    def gains(self, stakes: cp.Expression, marked: Array) -> cp.Expression:
+        """Give Σ stake * (return - 1) in some cells."""
+        net, assets = self.book.returns[marked] - 1, stakes.shape[1]
         columns = np.nonzero(marked)[1][:, None] * assets + np.arange(assets)
         entries = net.ravel(), columns.ravel(), np.arange(0, net.size + 1, assets)
-        by_stake = sparse.csr_array(entries, (len(net), self.stakes.size))
-        payouts: cp.Expression = 1 + times(by_stake, cp.vec(self.stakes, order="C"))
-        return payouts
+        by_stake = sparse.csr_array(entries, (len(net), stakes.size))
+        return times(by_stake, cp.vec(stakes, order="C"))
 
     def table(self, layer: int) -> cp.Expression:
         """Give a round's stakes as a full table, zero where nothing can occur."""
@@ -98,9 +103,9 @@ class BettorProgram:
         self.stakes.value = stakes[:, self.cells.nodes].T
         return max((float(verify.violation(row).max()) for row in extra), default=0.0)
 
-    def bets(self, elsewhere: list[Bets], *, unhedged: bool) -> list[Bets]:
-        """Read the solver's stakes, moved onto the limits. Other nodes keep those ``elsewhere``."""
-        stack, limits, stakes = self.cells.stack, self.book.limits, evaluated(self.stakes).T
+    def bets(self, solved: Array, elsewhere: list[Bets], *, unhedged: bool) -> list[Bets]:
+        """Move a solver's stakes onto the limits. Other nodes keep those ``elsewhere``."""
+        stack, limits, stakes = self.cells.stack, self.book.limits, solved.T
         if unhedged:
             stakes = self.book.unhedged(stakes, limits.forced[:, None])
         found = self.book.tidied(stakes, self.cells.usable, _SOLVERS_DUST)
@@ -117,8 +122,7 @@ class BettorProgram:
 
     def multipliers(self) -> Array:
         """Give d growth / d bound for each row, which counts its effect on the drawdown too."""
-        theta = self.loss.theta() + float(self._safe.dual_value) * self._risk.theta()
-        return self.cells.knowledge.admissible(np.where(np.abs(theta) > _NO_COST, theta, 0.0))
+        return combined_multipliers(self.cells, self.loss, self._risk, self._safe)
 
     def upper(self) -> tuple[float, float]:
         """Bound the growth under the drawdown limit by the solver's two laws. Give their residual.
@@ -142,3 +146,11 @@ class BettorProgram:
             prices[ruled_out] = np.maximum(self._solvent.dual_value, 0)
         best = float(self._drawdown.best_possible(self.book, *terms).sum())
         return multiplier + best + worth, residual
+
+
+def combined_multipliers(
+    cells: Cells, loss: Guarantee, risk: Guarantee, safe: cp.Constraint
+) -> Array:
+    """Add the multipliers of the worst growth to those of the worst risk, at the risk's price."""
+    theta = loss.theta() + float(safe.dual_value) * risk.theta()
+    return cells.knowledge.admissible(np.where(np.abs(theta) > _NO_COST, theta, 0.0))

@@ -13,7 +13,7 @@ import cvxpy as cp
 import numpy as np
 
 from kelly_cvx.ascent.objective import Fit
-from kelly_cvx.audit.certificate import Certificate
+from kelly_cvx.audit.certificate import from_solver
 from kelly_cvx.books.book import Bets, log_payouts
 from kelly_cvx.errors import ConvergenceError, InfeasibleError, ModelError
 from kelly_cvx.flow.layers import Field, each
@@ -61,7 +61,7 @@ def solve_extended(
 
     residual = max(answer.certificate.residual, _violation(program, law, extra))
     upper, lower = answer.certificate.upper, _worst_case(program, answer.bets, extra, solver)
-    certificate = Certificate(lower, max(upper, lower), abs(upper - lower), residual)
+    certificate = from_solver(lower, upper, residual, program.instance.weight, lower_too=True)
     answer = replace(answer, instance=plain.result.instance, certificate=certificate)
     answer.require(tol, "Extra constraints rule out the polish: raise tol to accept that")
     return Fit(answer), said, False

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, replace
 
+from kelly_cvx.audit.allowed import require_affordable
 from kelly_cvx.audit.certificate import Audited, affordable, best_possible, certify
 from kelly_cvx.books.book import Bets, log_payouts
-from kelly_cvx.books.payoffs import Payoffs
-from kelly_cvx.flow.layers import Field, each
+from kelly_cvx.flow.layers import Field
 from kelly_cvx.flow.sweep import Sweep
 from kelly_cvx.model.instance import Instance
 from kelly_cvx.numerics.arrays import Array
@@ -31,9 +31,11 @@ class Answer(Audited):
         log_prices: Field,
     ) -> "Answer":
         """Submit bets and a law, with the prices that bound all bets under that law."""
-        log_prices, mass = affordable(instance, log_prices), instance.flow.forward(law)
-        paid = log_payouts(instance.book, bets)
-        certificate = certify(instance, paid, theta, mass, best_possible(law, log_prices))
+        overspent = require_affordable(instance.offer, instance.book, bets)
+        flow, log_prices = instance.flow, affordable(instance, log_prices)
+        mass, paid = flow.checked(flow.forward(law)), log_payouts(instance.book, bets)
+        ceiling, safe = best_possible(law, log_prices), instance.riskless_bets is not None
+        certificate = certify(instance, paid, theta, mass, ceiling, overspent=overspent, safe=safe)
         return cls(
             instance,
             theta,
@@ -46,13 +48,14 @@ class Answer(Audited):
         )
 
     def or_abstaining(self) -> "Answer":
-        """Hold cash in place of a portfolio that is guaranteed no more.
+        """Keep all wealth safe, in place of bets that are guaranteed less.
 
-        Where the worst law leaves exactly no edge, a small stake costs only its square.
+        A portfolio that is guaranteed just as much gives way too. Where the worst law leaves
+        exactly no edge, a small stake costs only its square, so a solver may leave one.
         """
-        books, certificate = self.instance.book, self.certificate
-        may_abstain = each(lambda book: isinstance(book, Payoffs) and book.may_abstain, books)
-        if certificate.lower >= 0 or not all(may_abstain):
+        certificate, riskless = self.certificate, self.instance.riskless_bets
+        is_exact = self.instance.offer.closed_form
+        if riskless is None or certificate.lower > 0 or (certificate.lower == 0 and is_exact):
             return self
         certificate = replace(certificate, lower=0.0, upper=max(certificate.upper, 0.0))
-        return replace(self, bets=each(lambda book: book.neutral(), books), certificate=certificate)
+        return replace(self, bets=riskless, certificate=certificate)

@@ -13,6 +13,8 @@ from kelly_cvx.numerics.arrays import Array, read_only
 class Bet(Printable):
     """How wealth is split in one round. ``bet[label]`` is the stake on that label.
 
+    The bet of a :class:`Proof` holds exact fractions in place of floats.
+
     Attributes
     ----------
     stakes : numpy.ndarray
@@ -39,7 +41,8 @@ class Bet(Printable):
         read_only(self.payouts)
 
     def __getitem__(self, label: Any) -> float:
-        return float(self.stakes[Labels(self.labels, "labels").index(label, "the bet")])
+        stake: float = self.stakes.item(Labels(self.labels, "labels").index(label, "the bet"))
+        return stake
 
     # Indexing is by label, so Python's fallback of iterating over 0, 1, 2, ... would mislead.
     __iter__ = None
@@ -47,4 +50,4 @@ class Bet(Printable):
     def _summary(self) -> Summary:
         rows = zip(self.labels, map(float, self.stakes), strict=True)
         binds = [("binds", described(self.binding))] if self.binding else []
-        return Summary("Bet", [("cash", self.cash), *binds], ("on", "stake"), rows)
+        return Summary("Bet", [("cash", float(self.cash)), *binds], ("on", "stake"), rows)

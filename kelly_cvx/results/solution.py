@@ -1,8 +1,9 @@
 """A certified answer."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ from kelly_cvx.results.law import Law
 from kelly_cvx.results.rounds import Rounds
 from kelly_cvx.results.strategy import Strategy
 
+CONIC_ERROR = 1e-4
+"""Per round: a conic solver that has found the optimum is no further from it."""
 _NO_GROWTH = 1e-9  # a long-run rate within the default tolerance of zero has no known sign
 
 
@@ -56,6 +59,18 @@ class Stats:
     def iterations(self) -> int:
         """The number of steps in the trace."""
         return max(len(self.trace) - 1, 0)
+
+    def conic_failure(self, polished: float, weight: float) -> str:
+        """Say why the conic solver did not confirm a polished value, or nothing if it did."""
+        said = f"{self.solver} ended with {self.conic_status!r}"
+        if self.solver is None:
+            return ""
+        if self.conic_growth is None:
+            return said
+        error = abs(self.conic_growth - polished)
+        return f"{said}, but off by {error:.0e}" * (
+            error > CONIC_ERROR * max(weight, abs(polished))
+        )
 
     def beside(self, polished: float) -> list[tuple[str, str]]:
         """Give the line of a printed result that compares a conic solver's value with its own."""
@@ -121,9 +136,6 @@ class Solution(Certified):
         The bets. Its ``binding`` names the limits on stakes that they reach.
     adversary : Law
         The worst-case law.
-    multipliers : tuple
-        For each constraint, d growth / d bound: a float, or an array for a vector statistic. It
-        is zero for a slack constraint, and infinite for one at the edge of what is achievable.
     moments : tuple
         The value of each constraint's statistic under the adversary.
     empty : tuple of int
@@ -141,7 +153,7 @@ class Solution(Certified):
     problem: Problem
     strategy: Strategy
     adversary: Law
-    multipliers: tuple[Any, ...]
+    _find_multipliers: Callable[[], tuple[Any, ...]]
     moments: tuple[Any, ...]
     empty: tuple[int, ...]
     V: Rounds
@@ -149,6 +161,16 @@ class Solution(Certified):
     certificate: Certificate
     stats: Stats
     notes: tuple[str, ...]
+
+    @cached_property
+    def multipliers(self) -> tuple[Any, ...]:
+        """For each constraint, d growth / d bound: a float, or an array for a vector statistic.
+
+        It is zero for a slack constraint. At the edge of what is achievable it is the one-sided
+        slope, which may be infinite. Where cash or a model could make that finite, it takes two
+        more solves when it is first read, is good to about six digits, and is NaN if they fail.
+        """
+        return self._find_multipliers()
 
     def bet(
         self,

@@ -103,6 +103,7 @@ class Solved(NamedTuple):
     problem: Problem
     theta: Array
     policy: Array | None
+    conic_failure: str = ""
 
 
 def cases(
@@ -142,9 +143,11 @@ def solved(name: str, task: str) -> Solved:
     recipe, rng = _RECIPES[name], np.random.default_rng(zlib.crc32(name.encode()))
     case, theta = _build(rng, name, task, recipe)
     market = _market(case)
-    policy = _by_round(plan(market, table(case.reward, "y x"), "occupancy").strategy)
+    planned = plan(market, table(case.reward, "y x"), "occupancy")
+    policy, rounds = _by_round(planned.strategy), market.compiled.process.weight
     if task != "fit":
-        return Solved(case, Problem(market, _counts(market, case) == 0), theta, policy)
+        failure = planned.stats.conic_failure(planned.value, rounds)
+        return Solved(case, Problem(market, _counts(market, case) == 0), theta, policy, failure)
 
     shown = demonstrate(rng, case.transitions, policy[0], case.terminal, case.horizon)
     case = replace(case, transitions=shown.transitions, initial=shown.initial, reward=None)
@@ -153,17 +156,17 @@ def solved(name: str, task: str) -> Solved:
     if "terminal" not in recipe.uses:
         # Small targets stay achievable when a solver mistakes their scale, so it converges to
         # something that can be recognised. Moving every feature alike changes no policy.
-        weight = market.compiled.process.weight
-        small = -0.1 * theta / np.abs(theta).max() / weight
-        case = replace(case, features=case.features + (small - targets) / weight)
+        small = -0.1 * theta / np.abs(theta).max() / rounds
+        case = replace(case, features=case.features + (small - targets) / rounds)
         targets = small
     if "infeasible" in recipe.uses:
-        targets[0] = market.compiled.process.weight * case.features[..., 0].max() + 0.5
+        targets[0] = rounds * case.features[..., 0].max() + 0.5
         case = replace(case, targets=targets)
         return Solved(case, Problem(market, _counts(market, case) == targets), theta, None)
     case = replace(case, targets=targets, demonstrations=shown.demonstrations)
     best = solve(Problem(market, _counts(market, case) == targets), "occupancy")
-    return Solved(case, best.problem, best.multipliers[0], _by_round(best.strategy))
+    failure = best.stats.conic_failure(best.growth, rounds)
+    return Solved(case, best.problem, best.multipliers[0], _by_round(best.strategy), failure)
 
 
 def _market(case: Case) -> Market:

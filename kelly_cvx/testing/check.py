@@ -52,10 +52,13 @@ class Report(Printable):
     ruin : bool
         Whether an allowed law can reach an outcome on which these bets lose everything.
     reference : str
-        ``"primal"``, ``"occupancy"``, or ``"certificate"`` for the dual's certified answer.
+        ``"primal"``, ``"occupancy"``, or ``"certificate"`` for an answer that is certified, but
+        that no conic solver confirmed.
     diagnosis : tuple of str
         Names from ``kc.testing.CAUSES``. Empty when the bets are right.
     tolerance : float
+    conic_failure : str
+        What went wrong, if a conic form was to be the reference and its solver failed.
     """
 
     ok: bool
@@ -67,6 +70,7 @@ class Report(Printable):
     reference: str
     diagnosis: tuple[str, ...]
     tolerance: float
+    conic_failure: str = ""
 
     def __bool__(self) -> bool:
         return self.ok
@@ -85,6 +89,11 @@ class Report(Printable):
             ("reference", self.reference),
         ]
         notes = [f"{name}: {CAUSES[name]}" for name in self.diagnosis]
+        if self.conic_failure:
+            notes.append(
+                f"The conic solver FAILED on the reference ({self.conic_failure}). These bets were "
+                "compared with a certified answer that it did not confirm."
+            )
         if self.ruin:
             notes.append(
                 "Risk of ruin: a law that meets the constraints can reach an outcome with no "
@@ -130,6 +139,8 @@ def check(
     tol, stakes = tolerance(tol, TOLERANCE), Candidate(problem, candidate)
     reference = _reference(problem.compiled) if reference == "auto" else reference
     best = solve(problem, reference if reference in CONIC else "auto")
+    if failure := best.stats.conic_failure(best.certificate.lower, market.process.weight):
+        reference = "certificate"
     flow = market.layouts.smallest(stakes.depends | best.strategy.compiled.flow.depends)
     comparison, given = Comparison(best, stakes.sound(), flow), stakes.on(flow)
 
@@ -148,7 +159,7 @@ def check(
     error, where = comparison.largest_error(given if faults and comparison.as_laws else None)
     if faults:
         error = math.inf if "overflow" in faults else error
-        return Report(False, error, where, (), math.nan, False, reference, faults, tol)
+        return Report(False, error, where, (), math.nan, False, reference, faults, tol, failure)
 
     given_up = comparison.growth_given_up()
     if error > tol:
@@ -157,7 +168,16 @@ def check(
         faults = ("unguarded",)
     ruin = given_up == math.inf
     return Report(
-        not faults, error, where, comparison.residuals(), given_up, ruin, reference, faults, tol
+        not faults,
+        error,
+        where,
+        comparison.residuals(),
+        given_up,
+        ruin,
+        reference,
+        faults,
+        tol,
+        failure,
     )
 
 

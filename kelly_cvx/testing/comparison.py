@@ -42,9 +42,8 @@ class Comparison:
         """The cells whose bets are determined: after other histories, many are equally good."""
         flow = self.flow
         if self.as_laws:
-            used = each(
-                lambda bets: bets.log_stakes > -np.inf, self.best.strategy.compiled.on(flow)
-            )
+            best_bets = self.best.strategy.compiled.on(flow)
+            used = each(lambda bets: (bets.log_stakes > -np.inf) | (bets.cash > 0), best_bets)
             return flow.filled(each(lambda here: here[None], flow.reach(used)))
         law = self.best.adversary.compiled.on(flow)
         used = each(lambda p: p > _SOME_MASS, law)
@@ -90,7 +89,8 @@ class Comparison:
         best, instance = self.best.certificate.lower, self._instance
         at_best, lower = self.best.V.compiled, -math.inf
         if not at_best.instance.proofs:
-            lower = guaranteed(instance, self._log_payouts(self.strategy, self.flow), at_best.theta)
+            paid = self._log_payouts(self.strategy, self.flow)
+            lower = guaranteed(instance, paid, at_best.theta).value
         loose = best - lower > TOL * instance.weight
         quick = self.flow.cells * instance.features.size**2 <= _QUICK_WORK
         if lower == -math.inf or (loose and quick):
@@ -116,7 +116,8 @@ class Comparison:
                 yield np.where(near, np.maximum(found, right), found)
 
         least = self.best.certificate.lower - allowed
-        if guaranteed(self._instance, forgiven(self.flow), self.best.V.compiled.theta) >= least:
+        theta = self.best.V.compiled.theta
+        if guaranteed(self._instance, forgiven(self.flow), theta).value >= least:
             return True
         worst = least_expected(self.best.problem, forgiven, self.flow.depends, _WORST_CASE_TOL)
         return worst.certificate.upper >= least

@@ -1,6 +1,7 @@
 """What the suite found."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kelly_cvx.display import Printable, Summary, listing
@@ -32,6 +33,8 @@ class CaseResult(Printable):
         Whether the solver raised ``NotImplementedError``. That is neither a pass nor a failure.
     looks_stationary : bool
         Whether it gave one wrong answer for all the rounds of a finite horizon.
+    conic_failure : str
+        What went wrong, if the conic solver failed to confirm the expected answer.
     """
 
     case: Case
@@ -40,6 +43,7 @@ class CaseResult(Printable):
     detail: str = ""
     skipped: bool = False
     looks_stationary: bool = False
+    conic_failure: str = ""
 
     @property
     def ok(self) -> bool:
@@ -53,6 +57,7 @@ class CaseResult(Printable):
         facts = [("case", repr(self.case)), ("error", f"{self.error:.1e} {self.detail}")]
         notes = [f"{name}: {CAUSES[name]}" for name in self.diagnosis]
         notes += [_TRY_INFINITE] * self.looks_stationary
+        notes += _unconfirmed([self])
         if self.skipped:
             return Summary("Case skipped", [facts[0], ("reason", self.detail)])
         return Summary("Case passed" if self.ok else "Case FAILED", facts, notes=notes)
@@ -122,7 +127,7 @@ class SuiteReport(Printable):
         if not failures:
             error = f"{max(result.error for result in checked):.1e} (tolerance {self.tolerance:g})"
             title = f"Solver passed all {len(checked)} cases{' that it took' * bool(skipped)}"
-            return Summary(title, [("largest error", error), *facts])
+            return Summary(title, [("largest error", error), *facts], notes=_unconfirmed(checked))
         first = failures[0]
         facts[:0] = [
             ("smallest", f"case = {first.case!r}"),
@@ -131,5 +136,16 @@ class SuiteReport(Printable):
         rows = [(r.case.name, f"{r.error:.1e}", ", ".join(r.diagnosis)) for r in failures]
         notes = [f"{name}: {CAUSES[name]}" for name in self.diagnosis]
         notes += [_TRY_INFINITE] * any(result.looks_stationary for result in failures)
+        notes += _unconfirmed(checked)
         title = f"Solver FAILED {len(failures)} of {len(checked)} cases"
         return Summary(title, facts, ("case", "error", "matches"), rows, notes)
+
+
+def _unconfirmed(results: Sequence[CaseResult]) -> list[str]:
+    """Give a note if some expected answers lack the conic solver's confirmation."""
+    failed = [result for result in results if result.conic_failure]
+    return [
+        f"The conic solver FAILED on {listing([result.case.name for result in failed])} "
+        f"({first.conic_failure}). The expected answers there are from Newton's method alone."
+        for first in failed[:1]
+    ]

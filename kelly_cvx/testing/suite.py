@@ -3,6 +3,7 @@
 import math
 import reprlib
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -139,4 +140,4 @@ def check_case(
         )
     except (ModelError, RuntimeError):
         return CaseResult(case, math.inf, ("shape",), f"(it returned {reprlib.repr(returned)})")
-    return judge(answer, output, declared, tol)
+    return replace(judge(answer, output, declared, tol), conic_failure=answer.conic_failure)

@@ -27,9 +27,11 @@ def judged(law, theta):
 def test_a_law_that_misses_the_knowledge_is_charged_for_it():
     theta, best = math.log(1.5), 4 * (0.4 * math.log(0.8) + 0.6 * math.log(1.2))
     certificate = judged([0.5, 0.5], theta)
-    close([certificate.lower, certificate.upper], best)
+    close(certificate.lower, best)
+    close(certificate.upper, 2 * theta * 4 * 0.1)  # the law's own growth is zero, and no bound
     close(certificate.residual, 0.1)  # per round, and relative to the range of 10
-    close(certificate.gap, best + theta * 4 * 0.1)
+    close(certificate.gap, certificate.upper - best)
+    close(judged([0.3, 0.7], theta).gap, 4 * (0.3 * math.log(0.6) + 0.7 * math.log(1.4)) - best)
     close(judged([0.4, 0.6], theta).gap, 0)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import kelly_cvx as kc
+from kelly_cvx.audit.certificate import audit_worst_case
 from kelly_cvx.audit.face import narrow
 from kelly_cvx.audit.linear_program import worst_law
 from tests.support import close, laid_out
@@ -55,10 +56,11 @@ def test_a_face_or_a_law_that_splits_the_process_has_no_long_run_rate():
         kc.growth(market, [1, 0], 0.5, per_round=True)
 
 
-def test_long_run_shares_out_of_balance_are_no_law(monkeypatch):
+def test_long_run_shares_out_of_balance_are_balanced_by_the_audit(monkeypatch):
     instance, paid = laid_out(kc.Problem(stay_or_switch())), [np.zeros((2, 2))]
-    assert worst_law(instance, paid) is not None
     duals = SimpleNamespace(marginals=np.zeros(3))
     always_leaving = SimpleNamespace(success=True, x=np.array([0, 0, 1.0, 0]), eqlin=duals)
     monkeypatch.setattr("scipy.optimize.linprog", lambda *_, **__: always_leaving)
-    assert worst_law(instance, paid) is None
+    theta, claimed = worst_law(instance, paid)
+    close(claimed.nodes[0], [1, 0])
+    close(audit_worst_case(instance, paid, theta, claimed).mass.nodes[0], [1 / 3, 2 / 3])

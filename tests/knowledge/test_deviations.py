@@ -60,7 +60,11 @@ def test_the_ends_of_the_radius(kind, odds, method):
     close(known.growth, kc.growth(market, MODEL, kc.best_response(market, MODEL)))
     assert 0 < known.growth - tiny.growth < 1e-3
     close(slack.growth, 0)
-    assert (known.multipliers, slack.multipliers) == ((-math.inf,), (0,))
+    assert slack.multipliers == (0,)
+    if kind == "divergence":
+        assert known.multipliers == (-math.inf,)
+    else:
+        close(known.multipliers[0], (tiny.growth - known.growth) / 1e-8, 1e-3)
 
 
 @pytest.mark.parametrize("method", EXACT)
