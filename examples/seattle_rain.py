@@ -1,7 +1,8 @@
 """Bet on rain in Seattle: learn from 2012 to 2014, then bet every day of 2015.
 
-The weather is NOAA's, as shipped in vega_datasets. The book is made up: it prices rain fairly from
-yesterday's rain alone. The bettor also knows whether yesterday's temperature range was narrow.
+The weather is NOAA's, as shipped in vega_datasets. The book is made up: it prices every day from
+the base rate of rain, with a 5% margin. The bettor also knows whether it rained yesterday, and
+whether yesterday's range of temperature was narrow.
 """
 
 import numpy as np
@@ -10,6 +11,7 @@ from vega_datasets import local_data
 import kelly_cvx as kc
 
 OUTCOMES, SIGNALS = ["dry", "rain"], ["wide", "narrow"]
+MARGIN = 0.05
 
 days = local_data.seattle_weather()
 days["x"] = np.where(days.precipitation > 0, "rain", "dry")
@@ -19,53 +21,60 @@ days["y"] = days.narrow.map({False: "wide", True: "narrow"}).shift()
 days = days.dropna()
 past, future = days[days.date.dt.year < 2015], days[days.date.dt.year == 2015]
 
-book = past.groupby("x_prev").x.value_counts(normalize=True)
+base_rate = past.x.value_counts(normalize=True)
+odds = 1 / (base_rate * (1 + MARGIN))
 frequency = past.groupby(["x_prev", "y"]).x.value_counts(normalize=True)
-dynamics = kc.estimate_dynamics(OUTCOMES, SIGNALS, xs=past.x, ys=past.y)
+estimated = kc.estimate_dynamics(OUTCOMES, SIGNALS, xs=past.x, ys=past.y)
 
 
-def problem_for(horizon, confidence=0.95):
+def problem_for(horizon, dynamics):
     market = kc.Market(
         OUTCOMES,
         SIGNALS,
         horizon,
-        odds=lambda x_prev, x: 1 / book[x_prev, x],
+        odds=odds,
         dynamics=dynamics,
         initial={future.y.iloc[0]: 1},
         previous=future.x_prev.iloc[0],
     )
     rain = {"rain": lambda x: x == "rain"}
-    known = kc.estimate(market, rain, xs=past.x, ys=past.y, confidence=confidence)
-    return kc.Problem(market, known)
+    return kc.Problem(market, kc.estimate(market, rain, xs=past.x, ys=past.y, confidence=0.95))
 
 
-print("Seattle rain (NOAA records; the book is made up, and has no margin)\n")
-short = problem_for(4, confidence=0.5)
-oracle, dual = kc.solve(short, "primal"), kc.solve(short, "dual")
-print("Four days at 50% confidence, by Equation 12 and by Theorem 5")
-print(f"  {'conic solver':>16}{'polished primal':>18}{'dual':>18}")
-print(f"  {oracle.stats.conic_growth:>16.12f}{oracle.growth:>18.12f}{dual.growth:>18.12f}  nats")
-print(f"  The bets differ by {kc.check(short, dual).bet_error:.0e} at most")
-print(f"  {oracle.certificate}\n")
+print("Seattle rain, from NOAA's records. The book is made up: it prices every day from the base")
+print(f"rate of rain, {base_rate.rain:.1%}, with a {MARGIN:.0%} margin.", end=" ")
+print(f"That gives odds of {odds.dry:.3f} on dry and {odds.rain:.3f} on rain.\n")
 
-year = problem_for(len(future))
-robust = kc.solve(year, "dual")
+# A proof needs known dynamics, so these four days take the signals' estimated law as exact.
+short = problem_for(4, kc.table(estimated.array, estimated.axes))
+primal, dual, proof = kc.solve(short, "primal"), kc.solve(short, "dual"), kc.prove(short)
+print("Guaranteed growth over four days, in nats, with the signals' law taken as known")
+print(f"  conic solver, Equation 12  {primal.stats.conic_growth:.12f}")
+print(f"  dual, Theorem 5            {dual.growth:.12f}")
+print(f"  proved in fractions        {float(round(proof.lower, proof.digits)):.{proof.digits}f}\n")
+
+year = problem_for(len(future), estimated)
+robust = kc.solve(year)
+print("A year at 95% confidence, which covers the error in the signals' law too")
 print(robust)
 
-plug_in = kc.best_response(year.market, lambda x_prev, y, x: frequency[x_prev, y, x])
-strategies = {
-    "robust": robust.strategy,
-    "robust at 50%": kc.solve(problem_for(len(future), confidence=0.5)).strategy,
-    "plug-in Kelly": plug_in,
-    "half Kelly": plug_in.scaled(0.5),
-}
-print("\nLog wealth over 2015, in nats. The worst case is within the 95% intervals.")
-print(f"{'':<14}{'worst case':>12}{'realised':>10}")
+plain = kc.best_response(year.market, lambda x_prev, y, x: frequency[x_prev, y, x])
+print("\nBets in mid-year, as shares of wealth")
+print(f"  {'yesterday':<14}{'robust':<16}plain Kelly")
+for x_prev, y in frequency.unstack().index:
+    bets = [strategy.bet(len(future) // 2, y, x_prev) for strategy in (robust, plain)]
+    stakes = [
+        " ".join(f"{bet[x]:.1%} on {x}" for x in OUTCOMES if bet[x]) or "no bet" for bet in bets
+    ]
+    print(f"  {f'{x_prev}, {y}':<14}{stakes[0]:<16}{stakes[1]}")
+
+print("\nLog wealth over 2015, in nats. The guarantee is the worst case within the 95% intervals.")
+print(f"  {'':<12}{'guaranteed':>12}{'realised':>10}")
+strategies = {"robust": robust.strategy, "plain Kelly": plain, "half Kelly": plain.scaled(0.5)}
 for name, strategy in strategies.items():
     payouts = [
         strategy.bet(t, day.y, day.x_prev).payouts[OUTCOMES.index(day.x)]
         for t, day in enumerate(future.itertuples())
     ]
-    print(
-        f"{name:<14}{kc.worst_case(year, strategy).growth:>+12.3f}{np.log(payouts).sum():>+10.3f}"
-    )
+    guaranteed, realised = kc.worst_case(year, strategy).growth, np.log(payouts).sum()
+    print(f"  {name:<12}{guaranteed:>+12.1f}{realised:>+10.1f}")

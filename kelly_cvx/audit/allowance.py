@@ -6,8 +6,8 @@ the worst law visits that cell, so sizes are taken in expectation under it.
 
 import numpy as np
 
-from kelly_cvx.flow.flow import Mass
-from kelly_cvx.flow.layers import Field
+from kelly_cvx.flow.flow import Flow, Mass
+from kelly_cvx.flow.layers import Field, batches, side_by_side
 from kelly_cvx.flow.sweep import Sweep
 from kelly_cvx.model.instance import Instance
 from kelly_cvx.numerics.arrays import EPSILON, Array
@@ -33,13 +33,26 @@ def for_rounding(
     return float(EPSILON * (_ROUNDINGS * (of_payouts + of_features + of_deviations) + of_sum))
 
 
+def rounds_at_stake(flow: Flow, mass: Mass, log_payouts: Field, ceiling: Field) -> float:
+    """Count the rounds that have any rounding. A payout of exactly one, as from cash, has none."""
+    rounds = 0.0
+    for layers in batches(mass.law):
+        at_stake = np.logical_or(side_by_side(log_payouts[layers]), side_by_side(ceiling[layers]))
+        weights = np.repeat(flow.weights[layers], flow.sizes[layers])
+        rounds += float(weights * side_by_side(mass.nodes[layers]) @ at_stake.any(axis=0))
+    return rounds
+
+
 def for_values(instance: Instance, sweep: Sweep, mass: Mass) -> float:
     """Bound the error of a backward pass: the rounding in V, and what V lacks of a fixed point."""
     flow, size = instance.flow, 0.0
-    for layer in range(len(flow.transitions)):
-        after = mass.nodes[(layer + 1) % len(flow)]
-        V = np.where(after > 0, sweep.V_after(layer), 0.0)
-        size += flow.weights[layer] * float(after @ np.abs(V))
+    followed = range(len(flow.transitions))
+    V = [sweep.V_after(layer) for layer in followed]
+    arriving = [mass.nodes[(layer + 1) % len(flow)] for layer in followed]
+    for layers in batches(V) if V else ():
+        weights = np.repeat(flow.weights[: len(V)][layers], list(map(len, V[layers])))
+        visits = weights * side_by_side(arriving[layers])
+        size += float(visits @ np.abs(np.where(visits > 0, side_by_side(V[layers]), 0.0)))
     return float(_ROUNDINGS * EPSILON * size + (mass.nodes[0] * sweep.uncounted_rise).sum())
 
 
@@ -47,14 +60,15 @@ def for_mass(instance: Instance, theta: Array, mass: Mass, ceiling: Field) -> fl
     """Bound what the error in the mass can add to the growth, directly or through the moments."""
     if not mass.error:
         return 0.0
-    largest = 0.0
-    for law, nodes, growth, reward in zip(
-        mass.law, instance.flow.reachable, ceiling, instance.features.reward(instance.flow, theta)
-    ):
-        means = [
-            np.abs((law * np.where(law > 0, own, 0.0)).sum(axis=0)) for own in (growth, reward)
-        ]
-        largest = max(largest, np.add(*means)[nodes].max())
+    flow, largest = instance.flow, 0.0
+    fields = ceiling, instance.features.reward(flow, theta)
+    for layers in batches(mass.law):
+        law = side_by_side(mass.law[layers])
+        terms = (law * np.where(law > 0, side_by_side(field[layers]), 0.0) for field in fields)
+        by_node = sum(np.abs(term.sum(axis=0)) for term in terms)
+        largest = max(
+            largest, np.max(by_node, where=side_by_side(flow.reachable[layers]), initial=0)
+        )
     return mass.error * expected_rounds(instance, mass) * float(largest)
 
 
@@ -62,7 +76,8 @@ def for_faces(instance: Instance, theta: Array) -> float:
     """Bound what an adversary gains from the little mass that the removed cells may still have.
 
     Moving a share m of the mass into a cell that had none gains about m log(1 / m) in entropy.
+    That is only the leading term, so the mass is doubled.
     """
-    if not (stray := instance.stray_mass):
+    if not (stray := 2 * instance.stray_mass):
         return 0.0
     return float(stray * (1 + abs(np.log(instance.weight / stray)) + np.abs(theta).sum()))

@@ -7,7 +7,7 @@ import numpy as np
 from kelly_cvx.books.book import Bets, Book
 from kelly_cvx.books.offer import Offer
 from kelly_cvx.errors import ConvergenceError
-from kelly_cvx.flow.layers import Field, each
+from kelly_cvx.flow.layers import Field, batches, each, side_by_side
 from kelly_cvx.numerics.arrays import EPSILON, Array
 
 _ROUNDINGS = 8  # for each term of a sum that should be one
@@ -22,36 +22,37 @@ def require_affordable(offer: Offer, books: Sequence[Book], bets: Sequence[Bets]
     limits = offer.limits
     rounding = _ROUNDINGS * EPSILON * limits.gross * (len(limits.assets) + 1)
 
-    def excess(book: Book, placed: Bets) -> float:
-        stakes, cash = placed.stakes, placed.cash
-        spent = stakes.sum(axis=0) + cash
-        misspent = float(np.abs(spent - 1).max())
-        if not misspent <= rounding:
+    excess = 0.0
+    for layers in batches([placed.log_stakes for placed in bets]):
+        joined = Bets.joined(bets[layers])
+        spent = joined.stakes.sum(axis=0) + joined.cash
+        excess = max(float(np.abs(spent - 1).max()), excess)
+        if not excess <= rounding:
             _refuse(f"its stakes and cash sum to {_furthest_from_one(spent):.17g} of the wealth")
-        if limits.are_usual and placed.signed is None:  # logarithms cannot be negative stakes
-            if cash.any() and not (limits.cash and cash.min() >= 0):
-                _refuse("it holds cash that this market does not allow")
-        elif offer.breach(book, placed, EPSILON * limits.gross):
-            if breach := offer.breach(book, placed, _SOLVERS_BREACH * limits.gross):
-                _refuse(f"it {breach[1]}")
-            return _SOLVERS_BREACH * limits.gross
-        return misspent
+        if limits.are_usual and (joined.cash.min() < -rounding or joined.stakes.min() < 0):
+            _refuse("it has a negative stake or negative cash")
+        if not limits.cash and joined.cash.any():
+            _refuse("it holds cash, which this market does not allow")
 
-    return max(each(excess, books, bets))
+    def past_a_limit(book: Book, placed: Bets) -> float:
+        if not offer.breach(book, placed, EPSILON * limits.gross):
+            return 0.0
+        if breach := offer.breach(book, placed, _SOLVERS_BREACH * limits.gross):
+            _refuse(f"it {breach[1]}")
+        return _SOLVERS_BREACH * limits.gross
+
+    return excess if limits.are_usual else max(excess, *each(past_a_limit, books, bets))
 
 
 def require_law(law: Field, log_p_odds: Field) -> None:
     """Refuse chances that are negative, do not sum to one, or fall on an impossible outcome."""
-
-    def require(chances: Array, log_possible: Array) -> None:
+    for layers in batches(law):
+        chances, impossible = side_by_side(law[layers]), side_by_side(log_p_odds[layers]) == -np.inf
         sums = chances.sum(axis=0)
         if not np.abs(sums - 1).max() <= _ROUNDINGS * EPSILON * len(chances):
             _refuse(f"its law sums to {_furthest_from_one(sums):.17g}")
-        least = chances.min()
-        if least < 0 or (log_possible.min() == -np.inf and chances[log_possible == -np.inf].any()):
+        if chances.min() < 0 or chances.any(where=impossible):
             _refuse("its law has a negative chance, or one for an outcome that cannot happen")
-
-    each(require, law, log_p_odds)
 
 
 def _furthest_from_one(sums: Array) -> float:

@@ -129,8 +129,7 @@ def certify(
     moments, magnitudes = instance.features.measure(flow, mass)
     miss = Miss.of(instance, moments)
 
-    # A payout of exactly one, as from cash, has no rounding.
-    at_stake = flow.expectation(mass, map(np.logical_or, log_payouts, ceiling))
+    at_stake = allowance.rounds_at_stake(flow, mass, log_payouts, ceiling)
     rounding = allowance.for_rounding(instance, theta, at_stake, magnitudes, under_law)
     misplaced = allowance.for_mass(instance, theta, mass, ceiling)
     below = rounding + overspent * at_stake + allowance.for_faces(instance, theta)
@@ -153,7 +152,7 @@ def certify(
     moves = mass.law.moves if isinstance(mass.law, Steered) else []
     residual = miss.residual / max(rounds / instance.weight, 1)  # an episode may have many rounds
     residual = max([residual + mass.error, *(move.bounds.miss(move.chances) for move in moves)])
-    return Certificate(lower, max(upper, lower), gap, residual)
+    return Certificate(*map(float, (lower, max(upper, lower), gap, residual)))
 
 
 def from_solver(

@@ -51,6 +51,8 @@ class Bets(NamedTuple):
     @classmethod
     def joined(cls, layers: "Sequence[Bets]") -> "Bets":
         """Put the bets of some layers side by side."""
+        if len(layers) == 1:
+            return layers[0]
         log_stakes, cash, signed = zip(*layers, strict=True)
         exact = (
             None

@@ -16,6 +16,7 @@ from kelly_cvx.books.portfolio import DUST, Portfolios
 from kelly_cvx.errors import ModelError
 from kelly_cvx.numerics.arrays import Array, check_entries, log
 
+_SAME_PAYOFF = 1e-6  # a riskless return that was computed from rounded prices varies this much
 _SOLVENT = 1e-9  # the least payout that some allowed stakes must be sure of
 
 
@@ -111,16 +112,16 @@ class Limited(Payoffs):
                 "of 1 would be free money. Set it to 0 there"
             )
         can_borrow = limits.cash and min(limits.gross, limits.upper.clip(min=0).sum()) > 1
-        surely = self.returns.min(axis=0, where=self.possible[..., None], initial=np.inf).max(
-            axis=0
-        )
-        for asset in np.flatnonzero(can_borrow & (surely > 1) & (limits.upper > 0))[:1]:
+        paid = np.where(self.possible[..., None], self.returns, np.nan)
+        least, most = np.nanmin(paid, axis=0), np.nanmax(paid, axis=0)
+        riskless = (least > 1) & (most - least <= _SAME_PAYOFF)
+        for node, asset in np.argwhere(riskless & can_borrow & (limits.upper > 0))[:1]:
             raise ModelError(
-                f"{names[asset]!r} pays at least {surely[asset]:.12g} in every outcome, and with "
+                f"asset {names[asset]!r} pays {least[node, asset]:.9g} in every outcome, and with "
                 f"leverage={limits.leverage:g} it could be bought with money borrowed at no "
                 "interest. To state a riskless rate, leave that asset out and divide the other "
                 "payoffs by its own: cash then earns the rate and borrowing costs it, and growth "
-                "is in excess of it. If the payoffs are prices, divide each by the price before"
+                "is in excess of it"
             )
 
     def require_solvent(self) -> None:

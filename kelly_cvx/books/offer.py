@@ -89,9 +89,12 @@ class Offer:
         )
 
     def assets_above_cash(self) -> list[Any]:
-        """Name the assets of a payoff matrix that pay more than one in every outcome and state."""
-        least = (values.array.min(axis=0) for values in self.tables)
-        return [self.limits.assets.names[a] for paid in least for a in np.flatnonzero(paid > 1)]
+        """Name the assets of a payoff matrix that, in some state, pay over one in every outcome."""
+        names: list[Any] = []
+        for payoffs in self.tables:
+            least = payoffs.array.reshape(*payoffs.shape, -1).min(axis=1)
+            names += [self.limits.assets.names[a] for a in np.unique(np.nonzero(least > 1)[-1])]
+        return names
 
     def binding(self, stakes: Array) -> dict[str, tuple[Any, ...]]:
         """Name the limits that some stakes reach. At odds, staking all is the paper's own rule."""

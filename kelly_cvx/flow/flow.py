@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 
-from kelly_cvx.flow.layers import Field, Repeated, each, finite
+from kelly_cvx.flow.layers import Field, Repeated, each, finite, side_by_side
 from kelly_cvx.flow.process import Process
 from kelly_cvx.flow.steering import Lookahead, SignalBounds, Steered, Steering
 from kelly_cvx.flow.sweep import Sweep
@@ -210,7 +210,7 @@ class Flow(ABC):
         if other is self:
             return field
         if other.by_round is not other:
-            return other.from_rounds(self.restate(field, other.by_round), _side_by_side)
+            return other.from_rounds(self.restate(field, other.by_round), side_by_side)
         if isinstance(field, Repeated) and other.uniform:
             return Repeated([field[0][..., next(self.locate(other))[1]]] * len(other))
         return [field[layer][..., nodes] for layer, nodes in self.locate(other)]
@@ -373,10 +373,6 @@ def mean_over_x(law: Array, vectors: Array) -> Array:
 def at_nodes(array: Array, nodes: slice) -> Array:
     """Pick some nodes out of one layer of a field."""
     return array[..., nodes]
-
-
-def _side_by_side(field: Sequence[Array]) -> Array:
-    return np.concatenate(field, axis=-1)
 
 
 def _same(first: Array, second: Array) -> bool:

@@ -1,6 +1,6 @@
 """Lists with one item for each layer of a flow."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -8,6 +8,8 @@ import numpy as np
 from kelly_cvx.numerics.arrays import Array
 
 T = TypeVar("T")
+
+_BATCH_ENTRIES = 50_000
 
 Field: TypeAlias = list[Array]
 """One array a layer. Over cells it is (outcomes, nodes), with length 1 where nothing varies."""
@@ -32,3 +34,14 @@ def each(function: Callable[..., T], *lists: Sequence[Any]) -> list[T]:
 def finite(field: Field) -> Field:
     """Mark the entries of a field of logarithms that are not minus infinity."""
     return each(np.isfinite, field)
+
+
+def batches(field: Field) -> Iterator[slice]:
+    """Group the layers, since one NumPy call on many small ones is far quicker than many calls."""
+    length = max(_BATCH_ENTRIES // field[-1].size, 1)  # no layer is larger than the last
+    return (slice(first, first + length) for first in range(0, len(field), length))
+
+
+def side_by_side(field: Sequence[Array]) -> Array:
+    """Join the nodes of some layers."""
+    return field[0] if len(field) == 1 else np.concatenate(field, axis=-1)

@@ -167,8 +167,9 @@ def _notes(problem: Problem, answer: Answer, empty: tuple[int, ...]) -> tuple[st
         )
     if above_cash := problem.compiled.market.offer.assets_above_cash():
         notes.append(
-            f"Asset {listing(above_cash)} pays more than cash in every outcome. A payoff is what "
-            "comes back from one unit staked: if these are prices, divide each by the one before."
+            f"Asset {listing(above_cash)} pays more than cash in every outcome, so it is taken to "
+            "be a sure gain, even with borrowed money. A payoff is what comes back from one unit "
+            "staked: if these are prices, divide each by the one before."
         )
     if confidence := problem.compiled.market.confidence:
         notes.append(

@@ -28,7 +28,7 @@ It biases the solution, which may therefore guide a search, but enters no bound 
 """
 # Elimination is always used if it takes a few milliseconds and gains digits. Past this error it is
 # worth some seconds. Its work is counted in multiplications, and each state costs some besides.
-_GOOD_ERROR, _TOLERABLE_ERROR = 1e-13, 5e-11
+_GOOD_ERROR, _TOLERABLE_ERROR = 1e-12, 5e-11
 _QUICK_WORK, _MOST_WORK, _WORK_A_STATE = 1e6, 4e9, 1e4
 
 

@@ -6,12 +6,13 @@ residual a round, and the process's peak memory. A peer that is not installed is
 
 import argparse
 import importlib.util
+import math
 import subprocess
 import sys
 import time
 from statistics import geometric_mean
 
-from tests.benchmarks import bus_engines, calls, rivals, waits, workloads
+from tests.benchmarks import bus_engines, calls, proofs, rivals, waits, workloads
 from tests.benchmarks.timing import Figure, measure
 
 
@@ -132,6 +133,14 @@ def neighbours(seed):
         row(name, mine, *([against[0], theirs, ratio(theirs, mine)] if against else [""] * 3))
 
 
+def proof(seed):
+    header("cells", "fair odds, 30 digits", "fair odds, 100 digits", "5% margin")
+    for size in ((2, 2, 3), (4, 3, 25), (10, 4, 50), (10, 4, 250)):
+        books = ((0, 30), (0, 100), (0.05, 30))
+        figures = (measure(proofs.proving, *size, *book, seed) for book in books)
+        row(f"{math.prod(size):,}", *(Figure(*figure[:2]) for figure in figures))
+
+
 def large(seed):
     header("model", "kelly_cvx")
     for name, (prepare, *arguments) in calls.LARGE.items():
@@ -149,7 +158,7 @@ def others(seed):
 
 
 if __name__ == "__main__":
-    tables = (baseline, peers, buses, cvxpy, neighbours, large, others)
+    tables = (baseline, peers, buses, cvxpy, neighbours, proof, large, others)
     sections = {table.__name__: table for table in tables}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(sections))

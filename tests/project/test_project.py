@@ -45,15 +45,14 @@ def test_importing_and_a_dual_solve_load_nothing_heavy():
 def test_the_seattle_example():
     printed = run("examples/seattle_rain.py")
     assert printed.returncode == 0, printed.stderr
-    conic, polished, dual = map(float, re.search(r"dual\n(.*) nats", printed.stdout)[1].split())
-    assert abs(polished - dual) < 1e-11
+    assert "made up" in printed.stdout
+    conic, dual, proved = map(float, re.findall(r"  (0\.\d{12,})\n", printed.stdout))
+    assert abs(proved - dual) < 1e-11 < dual
     assert abs(conic - dual) < 1e-6
-    table = {
-        line[:14].strip(): list(map(float, line[14:].split()))
-        for line in printed.stdout.splitlines()[-4:]
-    }
-    assert table["robust"][0] >= 0 > table["half Kelly"][0] > table["plug-in Kelly"][0]
-    assert round(table["plug-in Kelly"][1], 1) == 8.6
+    assert "yes" in printed.stdout
+    assert "30.4% on rain" in printed.stdout
+    table = [line.split()[-2:] for line in printed.stdout.splitlines()[-3:]]
+    assert table == [["+11.4", "+26.7"], ["+3.2", "+28.6"], ["+9.0", "+22.3"]]
 
 
 def test_the_football_example(tmp_path):

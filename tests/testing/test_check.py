@@ -6,6 +6,9 @@ import numpy as np
 import pytest
 
 import kelly_cvx as kc
+from kelly_cvx.primal import conic
+from kelly_cvx.testing import suite
+from kelly_cvx.testing.cases import solved
 from tests.support import close, forecast, process, seeds
 from tests.testing.planted import solver
 
@@ -167,3 +170,28 @@ def test_any_stakes_in_a_terminal_state_pass():
     report = kc.check(problem, kc.table(policy, "t y x"))
     assert report.ok
     assert report.growth_given_up < 1e-9
+
+
+@pytest.mark.parametrize("value", [None, 7.0])
+def test_a_failed_conic_solver_is_no_reference(value, monkeypatch):
+    problem = kc.catalog.get("die").problem
+    assert kc.check(problem, kc.solve(problem)).reference == "primal"
+    references = {task: solved("small", task) for task in ("policy", "fit")}
+    honest = conic.run
+    monkeypatch.setattr(
+        conic, "run", lambda *given: honest(*given)._replace(status="failed", value=value)
+    )
+    report = kc.check(problem, kc.solve(problem))
+    assert (report.ok, report.reference) == (True, "certificate")
+    assert "conic solver FAILED on the reference (CLARABEL ended with 'failed'" in str(report)
+
+    monkeypatch.setattr(suite, "solved", solved.__wrapped__)
+    for task, reference in references.items():
+        assert not reference.conic_failure
+        right = reference.policy
+        result = kc.testing.check_case(
+            lambda _, right=right: right, kc.testing.get_case("small", task)
+        )
+        assert result.ok
+        for printed in (result, kc.testing.SuiteReport((result,), 1e-4)):
+            assert "conic solver FAILED on small" in str(printed)
