@@ -23,7 +23,7 @@ from kelly_cvx.methods.measures import causal_entropy, directed_information, exp
 from kelly_cvx.methods.plan import Plan, plan
 from kelly_cvx.methods.program import Program, to_cvxpy
 from kelly_cvx.methods.simulation import Simulation, simulate
-from kelly_cvx.methods.slate import Slate, slate
+from kelly_cvx.methods.slate import slate
 from kelly_cvx.methods.solve import solve
 from kelly_cvx.methods.worst import WorstCase, worst_case
 from kelly_cvx.model.constraints import Constraint
@@ -34,6 +34,7 @@ from kelly_cvx.proof.proof import Proof
 from kelly_cvx.proof.prove import prove
 from kelly_cvx.results.bet import Bet
 from kelly_cvx.results.law import Law
+from kelly_cvx.results.slate import Slate
 from kelly_cvx.results.solution import Solution, Stats
 from kelly_cvx.results.strategy import Strategy
 from kelly_cvx.testing.check import Report, check

@@ -1,12 +1,13 @@
 """Kelly's bets on independent events, placed at once from one bankroll.
 
-Arrays are (outcomes, events). The limits run over those entries in that order.
+Stakes are (assets, events). The limits run over those entries in that order.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
+from kelly_cvx.books.card import Card
 from kelly_cvx.books.cash import OddsWithCash
 from kelly_cvx.books.limits import Limits
 from kelly_cvx.books.payoffs import CERTIFIED, NO_EDGE
@@ -29,19 +30,25 @@ class Simultaneous(NamedTuple):
     upper: float
 
 
-def simultaneous(law: Array, odds: Array, limits: Limits) -> Simultaneous:
-    """Find the stakes, and certify them. An outcome that cannot happen has infinite odds."""
-    program = _Program(law, odds, limits)
+def simultaneous(card: Card, limits: Limits) -> Simultaneous:
+    """Find the stakes, and certify them."""
+    program = _Program(card, limits)
     optimum = program.programs.minimise(program.derivatives, sharp=True)
     stakes = program.stakes(optimum.point)
-    growth, upper = program.wealth_of(stakes).growth(), program.upper(optimum)
+    growth, upper = card.wealth(stakes).growth(), program.upper(optimum)
     if not abs(upper - growth) <= CERTIFIED:
         raise ConvergenceError(f"the best stakes could be certified only to {upper - growth:.1e}")
     if breach := limits.breach(stakes.reshape(-1, 1), _ROUNDING * limits.gross):
         raise ConvergenceError(f"the best stakes could not be certified: the slate {breach[1]}")
-    rounding = _ROUNDING * (1 + np.count_nonzero(stakes.any(axis=0)) + abs(growth)) * stakes.any()
+    rounding = rounding_in(growth, stakes)
     lower = growth - rounding if limits.forced.any() else max(growth - rounding, 0.0)
     return Simultaneous(stakes, growth, lower, max(upper, growth) + rounding)
+
+
+def rounding_in(growth: float, stakes: Array) -> float:
+    """Bound the error in the computed growth of some stakes."""
+    events = np.count_nonzero(stakes.any(axis=0))
+    return float(_ROUNDING * (1 + events + abs(growth))) if events else 0.0
 
 
 class _Program:
@@ -51,23 +58,22 @@ class _Program:
     variable plus a constant. So it is positive at every step of the interior-point method.
     """
 
-    def __init__(self, law: Array, odds: Array, limits: Limits) -> None:
-        self._law, self._limits, self._possible = law, limits, np.isfinite(odds)
-        self._odds = odds = np.where(self._possible, odds, 0.0)
-        self._book = OddsWithCash(np.where(self._possible, -log(odds), -np.inf))
-        lower, self._forced, upper = (
-            side.reshape(law.shape) for side in (limits.lower, limits.forced, limits.upper)
+    def __init__(self, card: Card, limits: Limits) -> None:
+        self._card, self._limits, law = card, limits, card.law
+        lower, forced, upper = (
+            side.reshape(card.assets, -1) for side in (limits.lower, limits.forced, limits.upper)
         )
-        forced = self._forced
-        if (least := self._least_wealth(forced)) < 2 * _RESERVE:
+        self._forced = forced
+        if (least := card.least_wealth(forced)) < 2 * _RESERVE:
             raise ModelError(
                 f"the stakes that the limits force can lose everything: they leave {least:.6g}"
             )
-        self._borrows = bool(limits.leverage > 1 or (lower < 0).any())
-        budget = limits.leverage if self._borrows else min(limits.leverage, 1 - _RESERVE)
+        borrows = limits.leverage > 1 or (lower < 0).any()
+        self._cash_is_floor = card.odds is not None and not borrows
+        budget = min(limits.leverage, 1 - _RESERVE) if self._cash_is_floor else limits.leverage
         spare = max(budget - np.abs(forced).sum(), _RESERVE)
         # Where nothing may be laid, an event without an edge only adds risk.
-        worthwhile = ((law * odds > 1 + NO_EDGE) | (lower < 0) | (forced > 0)).any(axis=0)
+        worthwhile = ((card.worths(law) > 1 + NO_EDGE) | (lower < 0) | (forced > 0)).any(axis=0)
 
         programs = self.programs = Programs()
         within_budget = programs.rows(np.ones(1, dtype=bool), spare)
@@ -77,12 +83,13 @@ class _Program:
             self._trades(room * worthwhile, spare) for room in (upper - forced, forced - lower)
         )
         programs.add(within_budget, np.r_[self._bought, self._sold], 1.0)
-        if self._borrows:
+        if self._cash_is_floor:
+            self._floor, self._gains = unspent, self._bought
+            self._least_floor, self._least_gains = 1 - budget, card.paid(forced)
+            self._rate = card.paid(np.ones(law.shape))
+        else:
             self._floor, self._gains = self._solvency()
             self._least_floor, self._least_gains, self._rate = _RESERVE, 0 * law, 1 + 0 * law
-        else:  # the cash is the floor
-            self._floor, self._gains = unspent, self._bought
-            self._least_floor, self._least_gains, self._rate = 1 - budget, odds * forced, odds
         self._varying = np.nonzero(self._gains != ABSENT)
 
     def _variables(
@@ -98,31 +105,37 @@ class _Program:
 
     def _solvency(self) -> tuple[Array, Array]:
         """Add the floor and the gains as variables, tied to the stakes by the payouts."""
-        programs, odds, forced = self.programs, self._odds, self._forced
+        programs, card = self.programs, self._card
         floor = programs.variables(np.ones(1, dtype=bool), 0.5)
-        gains = self._variables(self._possible, 0.5 / odds.shape[1])
-        terms = np.stack([self._bought, self._sold, gains])
-        paid_less_gain = np.stack([odds, -odds, -np.ones(odds.shape)])
+        gains = self._variables(card.possible, 0.5 / card.law.shape[1])
+        outcome, asset, event, amount = card.returns
+        signs = np.array([1.0, -1.0])[:, None]
+        trades = np.stack([self._bought[asset, event], self._sold[asset, event]])
+        by_force = card.paid(self._forced)
 
         # Payout less gain is the same for all of an event's outcomes as for its likeliest.
-        first = self._law.argmax(axis=0), np.arange(odds.shape[1])
-        others = self._possible.copy()
-        others[first] = False
-        by_force = (odds * forced)[first] - odds * forced
-        alike = programs.rows(others[..., None], by_force[..., None])[..., 0]
-        programs.add(alike, terms, paid_less_gain)
-        programs.add(alike, terms[:, None, *first], -paid_less_gain[:, None, *first])
+        likeliest = card.law.argmax(axis=0), np.arange(card.law.shape[1])
+        others, theirs = card.possible.copy(), outcome == likeliest[0][event]
+        others[likeliest] = False
+        alike = programs.rows(others[..., None], (by_force[likeliest] - by_force)[..., None])[
+            ..., 0
+        ]
+        programs.add(alike[outcome, event], trades, signs * amount)
+        programs.add(alike, gains, -1.0)
+        programs.add(alike[:, None, event[theirs]], trades[:, theirs], -signs * amount[theirs])
+        programs.add(alike, gains[likeliest], 1.0)
         # Those amounts, with the cash, make the floor.
-        forced_floor = 1 - forced.sum() + (odds * forced)[first].sum()
+        forced_floor = 1 - self._forced.sum() + by_force[likeliest].sum()
         total = programs.rows(np.ones(1, dtype=bool), forced_floor - _RESERVE)
         programs.add(total, floor, 1.0)
-        programs.add(total, terms[:2], np.array([1.0, -1.0])[:, None, None])
-        programs.add(total, terms[:, *first], -paid_less_gain[:, *first])
+        programs.add(total, np.stack([self._bought, self._sold]), signs[..., None])
+        programs.add(total, trades[:, theirs], -signs * amount[theirs])
+        programs.add(total, gains[likeliest], 1.0)
         return floor, gains
 
     def _wealth_at(self, point: Array) -> Wealth:
         gains = self._least_gains + self._rate * picked(point, self._gains)
-        return Wealth(self._law, self._least_floor + point[self._floor[0]], gains)
+        return Wealth(self._card.law, self._least_floor + point[self._floor[0]], gains)
 
     def derivatives(self, point: Array) -> tuple[Array, Entries]:
         """Differentiate minus the growth."""
@@ -139,31 +152,24 @@ class _Program:
         """Give the stakes, without the barrier's dust if that is safe."""
         stakes = self._forced + picked(point, self._bought) - picked(point, self._sold)
         lower, upper = (s.reshape(stakes.shape) for s in (self._limits.lower, self._limits.upper))
-        stakes = np.clip(self._book.unhedged(stakes, self._forced), lower, upper)
+        if (odds := self._card.odds) is not None:
+            book = OddsWithCash(np.where(self._card.possible, -log(odds), -np.inf))
+            stakes = book.unhedged(stakes, self._forced)
+        stakes = np.clip(stakes, lower, upper)
         for limit in (self._forced, lower, upper):
             tidy = np.where(np.abs(stakes - limit) <= _DUST, limit, stakes)
-            if self._least_wealth(tidy) > 0 and np.abs(tidy).sum() <= self._limits.leverage:
+            if self._card.least_wealth(tidy) > 0 and np.abs(tidy).sum() <= self._limits.leverage:
                 stakes = tidy
         return np.asarray(stakes)
-
-    def _least_wealth(self, stakes: Array) -> float:
-        paid = np.where(self._possible, self._odds * stakes, np.inf)
-        return float(1 - stakes.sum() + paid.min(axis=0).sum())
-
-    def wealth_of(self, stakes: Array) -> Wealth:
-        """Give the wealth that some stakes leave."""
-        if not self._least_wealth(stakes) > 0:
-            raise ConvergenceError("the best stakes could not be kept from losing everything")
-        return Wealth(self._law, 1 - stakes.sum(), self._odds * stakes)
 
     def upper(self, optimum: Optimum) -> float:
         """Bound all allowed stakes: by Jensen, E[log w'] <= E[log w] + log E[w' / w] for any w."""
         wealth = self._wealth_at(optimum.point)
         of_cash, of_gains = wealth.prices()
-        if self._borrows:
+        if not self._cash_is_floor:
             # No w' is negative, so adding its expectation under any other law keeps the bound.
             weight, law = optimum.of_signs[self._floor[0]], picked(optimum.of_signs, self._gains)
             of_cash, of_gains = of_cash + weight, of_gains + weight * law / law.sum(axis=0)
-        worths = (self._odds * of_gains).reshape(-1, 1)
+        worths = self._card.worths(of_gains).reshape(-1, 1)
         greatest = self._limits.greatest_worth(worths, np.array([of_cash]))[0]
         return wealth.growth() + float(np.log(greatest))

@@ -8,7 +8,6 @@ import numpy as np
 
 from kelly_cvx.display import Printable, Summary
 from kelly_cvx.errors import ModelError
-from kelly_cvx.events import artefacts
 from kelly_cvx.events.events import Events
 from kelly_cvx.events.frames import VOID
 from kelly_cvx.events.policy import read_limits
@@ -131,7 +130,7 @@ def backtest(
     Parameters
     ----------
     events, features, confidence, model, arbitrages
-        As for :func:`fit`. Rows are taken in order, unless the groups are dates.
+        As for :func:`fit`. The events need groups that are dates, periods or numbers.
     max_stake, leverage : optional
         Limits on each group's stakes, as for :meth:`Policy.stakes`.
     warmup : int, optional
@@ -143,14 +142,14 @@ def backtest(
     --------
     >>> import pandas as pd
     >>> frame = pd.DataFrame({"home": 1.9, "away": 1.9, "won": list("HA") * 100})
-    >>> events = kc.Events.from_frame(frame, odds={"H": "home", "A": "away"}, result="won")
+    >>> frame["day"], odds = frame.index // 5, {"H": "home", "A": "away"}
+    >>> events = kc.Events.from_frame(frame, odds=odds, result="won", group="day")
     >>> kc.backtest(events, {"home": lambda x: x == "H"})["robust"].bets
     0
     """
     record = Record(events, features, model, confidence, arbitrages)
     limits, count = read_limits(events.outcomes, max_stake, leverage), len(events)
-    order, edges = _schedule(events, warmup)
-    _check_order(events, record)
+    edges, order = _edges(events, warmup), np.argsort(record.groups, kind="stable")
     every = None if refit_every is None else whole_number(refit_every, "refit_every")
 
     robust, plug_in = np.zeros((2, *events.odds.shape))
@@ -159,10 +158,10 @@ def backtest(
         while done < count:
             due = done + every if every else done * GROWTH_BETWEEN_FITS
             until = int(edges[np.searchsorted(edges, min(due, count))])
-            rule, coming = record.rule(order[:done]), order[done:until]
-            offers, starts = record.offers[coming], edges[(done <= edges) & (edges < until)] - done
-            robust[coming] = together(rule.stakes(offers), offers, starts, limits)
-            plug_in[coming] = together(rule.plain_stakes(offers), offers, starts, limits)
+            rule, coming = record.rule(done), order[done:until]
+            offers, groups = record.offers[coming], record.groups[coming]
+            robust[coming] = together(rule.stakes(offers, groups, groups), offers, groups, limits)
+            plug_in[coming] = together(rule.plain_stakes(offers), offers, groups, limits)
             progress.advance(until - done)
             done = until
 
@@ -178,27 +177,20 @@ def backtest(
     return Backtest(stakes, log_wealth, edges[1:], len(margins), sure_profit)
 
 
-def _schedule(events: Events, warmup: int | None) -> tuple[Array, Array]:
-    """Give the events in order of time, and the edges of the groups that follow the warm-up."""
+def _edges(events: Events, warmup: int | None) -> Array:
+    """Count the events before each group that follows the warm-up, and then all of them."""
     count, groups = len(events), events.compiled.groups
-    order, starts = groups.walk() if groups else (np.arange(count), np.arange(count))
+    if not (groups and groups.timed):
+        raise ModelError(
+            "backtest needs the order of time, and never takes it from the order of the rows. Give "
+            "the events group=, a column of dates, periods or numbers that rise with time. Convert "
+            "text such as 31/01/2024 with pandas.to_datetime. If the rows really are in order of "
+            "time, number them: frame['n'] = range(len(frame))"
+        )
+    edges = np.cumsum(np.bincount(groups.numbers))
     warmup = max(min(100, count // 5), 1) if warmup is None else whole_number(warmup, "warmup")
-    if starts[-1] < warmup:
+    if (edges >= warmup).sum() < 2:
         raise ModelError(
             f"no group of events starts after the warmup of {warmup}: there are {count} events"
         )
-    return order, np.append(starts[starts >= warmup], count)
-
-
-def _check_order(events: Events, record: Record) -> None:
-    """Unless dates set the order, look for a sort by anything that the rules learn from."""
-    if events.compiled.groups and events.compiled.groups.dated:
-        return
-    settled = events.results != VOID
-    past = record.offers[settled]
-    labels = np.broadcast_to(np.arange(past.odds.shape[1]), past.odds.shape)
-    measures = {"label": labels} if events.outcomes else {}
-    measures |= {"price": past.implied, "edge in the model": past.model - past.implied}
-    for name, values in zip(record.features.names, np.moveaxis(past.values, 2, 0)):
-        measures[f"feature {name!r}"] = values
-    artefacts.refuse_sorted_results(measures, past.implied, events.results[settled])
+    return edges[edges >= warmup]

@@ -2,6 +2,10 @@
 
     law ∝ (trust * model + (1 - trust) * implied) * e^(weights · features)
 
+Events of one group may share their luck, as nine lines on one match do. The *design effect* is the
+variance of a group's total return over the sum of its events' variances: one if they are
+independent, and nine for nine copies of one bet. Dividing the stakes by it undoes the overlap.
+
 Nothing here needs to be right for the guarantee to hold. A poor candidate just proves no edge.
 """
 
@@ -10,10 +14,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kelly_cvx.events.features import Offers
-from kelly_cvx.events.staking import kellys_stakes
+from kelly_cvx.events.staking import kellys_stakes, net_returns
 from kelly_cvx.numerics.arrays import TINY, Array
 
 _MOST_STAKED = 0.5  # on one event, so that no early blunder can end the record
+_MOST_IN_A_GROUP = 0.9  # the bound needs a group to keep something even if every bet in it loses
 _PRIOR_SPREAD = 0.3  # of the log odds that a typical value of a feature adds
 _PRIOR_TRUST_SPREAD = 1.0
 _ODD = 10  # an event whose feature is over this many times the typical counts for less in the fit
@@ -22,19 +27,23 @@ _MOST_TRUST = 1 - 1e-6  # so that an outcome that the model rules out keeps a fi
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """``most`` is the greatest total stake on one event."""
+    """A law and how to stake it. Its ``groups`` are numbers, one for each event."""
 
     trust: float
     weights: Array
     most: float = _MOST_STAKED
+    """The greatest total stake on one event."""
+    design_effect: float = 1.0
+    busiest: float = 1.0
+    """The most events that it would have backed in one past group."""
 
     @classmethod
-    def fitted(cls, offers: Offers, results: Array) -> "Candidate":
+    def fitted(cls, offers: Offers, results: Array, groups: Array) -> "Candidate":
         """Maximise the likelihood, shrunk towards the book's own probabilities."""
         from scipy.optimize import minimize  # slow to import, and most programs never need it
 
-        values = offers.values - np.einsum("ep,epk->ek", offers.implied, offers.values)[:, None]
-        spans = spans_of(offers)
+        values = offers.excesses - np.einsum("ep,epk->ek", offers.implied, offers.excesses)[:, None]
+        spans = offers.excesses.max(axis=1)
         typical = np.array([np.median(own[own > 0]) if own.any() else np.inf for own in spans.T])
         counts = 1 / np.maximum((spans / typical).max(axis=1, initial=0) / _ODD, 1)
         # Places lead, since NumPy sums fastest over them so.
@@ -58,26 +67,46 @@ class Candidate:
 
         bounds = [(0, _MOST_TRUST), *[(None, None)] * len(typical)]
         best = minimize(loss, np.zeros(len(spreads)), jac=True, method="L-BFGS-B", bounds=bounds).x
-        candidate = cls(float(best[0]), best[1:] / typical)
-        # The record says nothing of a stake beyond those that it holds, such as a typo would give.
-        return replace(candidate, most=float(candidate.stakes(offers).sum(axis=1).max(initial=0)))
+        return cls(float(best[0]), best[1:] / typical).calibrated(offers, results, groups)
+
+    def calibrated(self, offers: Offers, results: Array, groups: Array) -> "Candidate":
+        """Measure the stakes that it would have placed in the past, and how they moved together."""
+        stakes = self._alone(offers)
+        returns, staked = net_returns(stakes, offers.odds), stakes.sum(axis=1)
+        earned = returns[np.arange(len(results)), results]
+        surprises = earned - (self.law(offers) * returns).sum(axis=1)
+        of_groups = np.bincount(groups, surprises)
+        return replace(
+            self,
+            most=float(staked.max(initial=0)),  # a typo might else give a stake beyond any seen
+            design_effect=max(float(of_groups @ of_groups / (surprises @ surprises + TINY)), 1.0),
+            busiest=float(np.bincount(groups, staked > 0).max(initial=1)),
+        )
 
     def law(self, offers: Offers) -> Array:
         """Give each event's law."""
         base = offers.implied + self.trust * (offers.model - offers.implied)
-        tilt = np.where(base > 0, offers.values @ self.weights, -np.inf)
+        tilt = np.where(base > 0, offers.excesses @ self.weights, -np.inf)
         law = base * np.exp(tilt - tilt.max(axis=1, keepdims=True))
         return np.asarray(law / law.sum(axis=1, keepdims=True))
 
-    def stakes(self, offers: Offers) -> Array:
-        """Give each event's stakes, were it the only one."""
+    def stakes(self, offers: Offers, groups: Array, slates: Array) -> tuple[Array, Array]:
+        """Give each event's stakes and, as a column, the design effect that divided them.
+
+        The events of one *slate* are staked at once. In the past, each group was a slate.
+        """
+        stakes = self._alone(offers)
+        # Whatever a group's events share may be shared by all of a larger group.
+        backed = np.bincount(groups, stakes.any(axis=1))[groups, None]
+        design_effect = 1 + (self.design_effect - 1) * np.maximum(backed / self.busiest, 1)
+        stakes = stakes / design_effect
+        in_slate = np.bincount(slates, stakes.sum(axis=1))[slates]
+        return _capped(stakes, in_slate, _MOST_IN_A_GROUP), design_effect
+
+    def _alone(self, offers: Offers) -> Array:
         stakes = kellys_stakes(self.law(offers), offers)
-        staked = np.maximum(stakes.sum(axis=1, keepdims=True), TINY)
-        return np.asarray(stakes * np.minimum(self.most / staked, 1))
+        return _capped(stakes, stakes.sum(axis=1), self.most)
 
 
-def spans_of(offers: Offers) -> Array:
-    """Give how much each feature differs between the outcomes of each event."""
-    offered = np.isfinite(offers.odds)[..., None]
-    most = np.where(offered, offers.values, -np.inf).max(axis=1)
-    return np.asarray(most - np.where(offered, offers.values, np.inf).min(axis=1))
+def _capped(stakes: Array, totals: Array, most: float) -> Array:
+    return np.asarray(stakes * np.minimum(most / np.maximum(totals, TINY), 1)[:, None])

@@ -4,7 +4,6 @@ import copy
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -30,12 +29,7 @@ class Origin:
     layout: Layout
     rows: Array
     result: int
-    group: int | None
-
-    @cached_property
-    def groups(self) -> Groups | None:
-        """The events' groups, if they have any."""
-        return None if self.group is None else Groups(self.source, self.group, self.rows[:, 0])
+    groups: Groups | None
 
 
 class Events(Immutable, Printable):
@@ -81,7 +75,7 @@ class Events(Immutable, Printable):
         commission: float = 0,
         void: Any = (),
     ) -> "Events":
-        """Read a DataFrame with one row an event, oldest first.
+        """Read a DataFrame with one row an event, in any order.
 
         Parameters
         ----------
@@ -92,7 +86,8 @@ class Events(Immutable, Printable):
         result : column name
             The label of what happened.
         group : column name, optional
-            Events that share a value are staked together, before any is settled.
+            Events that share a value are staked together, before any is settled, and may share
+            their luck. Dates, periods and numbers also give the order of time.
         odds_format : str
             As for :func:`decimal_odds`.
         commission : float, default 0
@@ -107,11 +102,13 @@ class Events(Immutable, Printable):
         >>> kc.Events.from_frame(frame, odds={"H": "home", "A": "away"}, result="won").results
         array([0, 1])
         """
-        layout = Layout(copy.copy(odds), result, odds_format, commission, _labels(void))
-        events = cls._of(Source(frame), layout, group)
+        layout = Layout(copy.copy(odds), result, odds_format, commission, _labels(void), group)
+        events = cls._of(Source(frame), layout)
         origin, settled = events.compiled, events.results != VOID
-        rows, won = origin.rows[settled, 0], events.results[settled]
-        artefacts.refuse_repeats(origin.source, rows, origin.result, events.odds[settled], won)
+        rows, prices, won = origin.rows[settled, 0], events.odds[settled], events.results[settled]
+        groups = origin.groups.numbers[settled] if origin.groups else rows
+        artefacts.refuse_winners_column(events.outcomes, prices, won)
+        artefacts.refuse_repeats(origin.source, rows, origin.result, groups, prices, won)
         return events
 
     @classmethod
@@ -164,8 +161,8 @@ class Events(Immutable, Printable):
         ]
         if source.find(result, "result") in others:
             raise ModelError(f"result names {result!r}, which event, odds or runner names too")
-        layout = Layout(odds, result, odds_format, commission, _labels(void), keys, runner)
-        events = cls._of(source, layout, group)
+        layout = Layout(odds, result, odds_format, commission, _labels(void), group, keys, runner)
+        events = cls._of(source, layout)
         if np.median(events.margins) < _LEAST_MARGIN:
             raise ModelError(
                 f"1/odds typically sum to only {1 + np.median(events.margins):.2f}, so runners are "
@@ -174,7 +171,7 @@ class Events(Immutable, Printable):
         return events
 
     @classmethod
-    def _of(cls, source: Source, layout: Layout, group: Any) -> "Events":
+    def _of(cls, source: Source, layout: Layout) -> "Events":
         column = source.find(layout.result, "result")
         records, index = layout.read(source), source.frame.index
         rows = {why: index[found].tolist() for why, found in records.skipped.items() if len(found)}
@@ -185,14 +182,16 @@ class Events(Immutable, Printable):
             raise ModelError(
                 f"frame has no usable event{'. Rows left out: ' * bool(rows)}{summary}"
             )
-        events, group = cls.__new__(cls), None if group is None else source.find(group, "group")
+        events = cls.__new__(cls)
         vars(events).update(
             outcomes=layout.outcomes,
             odds=read_only(records.odds),
             results=read_only(records.results),
             skipped={why: len(found) for why, found in rows.items()},
             skipped_rows=rows,
-            compiled=Origin(source, layout, records.rows, column, group),
+            compiled=Origin(
+                source, layout, records.rows, column, layout.groups(source, records.rows)
+            ),
         )
         if rows:
             warnings.warn(f"rows left out: {summary}. See events.skipped", stacklevel=3)

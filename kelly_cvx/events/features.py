@@ -1,7 +1,7 @@
 """What is known of events before their results: prices, features, and the user's model."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations, compress
@@ -19,7 +19,7 @@ from kelly_cvx.events.source import Source
 from kelly_cvx.inputs.functions import call_on, parameters
 from kelly_cvx.inputs.labelled import floats
 from kelly_cvx.inputs.scalars import instance_of
-from kelly_cvx.numerics.arrays import Array, check_entries
+from kelly_cvx.numerics.arrays import TINY, Array, check_entries
 
 _PRICES = ("odds", "implied")
 _TYPED = 0.005001  # the rounding of a probability that is typed to two places
@@ -33,9 +33,12 @@ class Offers:
     odds: Array
     values: Array
     model: Array
+    takes_arbitrages: bool
 
     def __getitem__(self, events: Array | slice) -> "Offers":
-        return Offers(self.odds[events], self.values[events], self.model[events])
+        return Offers(
+            self.odds[events], self.values[events], self.model[events], self.takes_arbitrages
+        )
 
     @cached_property
     def overround(self) -> Array:
@@ -47,17 +50,32 @@ class Offers:
         """The probabilities that the odds imply, with the margin removed in proportion."""
         return in_proportion(self.odds)
 
+    @cached_property
+    def excesses(self) -> Array:
+        """Each feature less its least value in the event. Nothing else about it can matter."""
+        offered = np.isfinite(self.odds)[..., None]
+        least = self.values.min(axis=1, keepdims=True, where=offered, initial=np.inf)
+        return np.where(offered, self.values - least, 0.0)
+
     @property
     def arbitrages(self) -> Array:
         """Mark the events whose prices promise a sure profit."""
         return np.asarray(self.overround[:, 0] < 1 - FAIR)
 
+    @property
+    def skipped(self) -> Array:
+        """Mark the events that get no stake, whatever their law."""
+        return self.arbitrages & (not self.takes_arbitrages)
+
 
 class Features:
     """Named features and a model, checked against the past events that they are first read from."""
 
-    def __init__(self, events: Events, features: Any, model: Any) -> None:
+    def __init__(
+        self, events: Events, features: Any, model: Any, *, takes_arbitrages: bool
+    ) -> None:
         instance_of(events, "events", Events)
+        self._takes_arbitrages = takes_arbitrages
         features, self.layout = {} if features is None else features, events.compiled.layout
         if not (isinstance(features, Mapping) and all(map(callable, features.values()))):
             raise ModelError(
@@ -93,6 +111,7 @@ class Features:
                     f"{argument} reads none of x, odds and implied, so it cannot tell outcomes "
                     "apart"
                 )
+            self._refuse_clash(argument, reads)
             if "x" in reads and not events.outcomes and self.layout.runner is None:
                 raise ModelError(f"{argument} reads x, so Events.from_runners needs runner=")
             for name in set(map(self._column_of, reads)) - {None, *self.spellings}:
@@ -109,6 +128,20 @@ class Features:
     def names(self) -> list[str]:
         """The features' names."""
         return list(self._functions)
+
+    def _refuse_clash(self, argument: str, reads: Sequence[str]) -> None:
+        """Refuse a parameter that the book supplies, if it also names a column of other data."""
+        layout = self.layout
+        of_prices = layout.odds.values() if layout.outcomes else [layout.odds]
+        of_book = {cells.key(name) for name in (*of_prices, layout.result, layout.runner)}
+        others = {cells.key(cells.plain(column)) for column in self.columns} - of_book
+        if "x" not in self.columns:  # X is a common name for the draw's price
+            others.discard("x")
+        for name in sorted(others & {"x", *_PRICES} & set(reads))[:1]:
+            raise ModelError(
+                f"{argument} reads {name}, which could be the book's or the frame's own column of "
+                "that name. Rename the column"
+            )
 
     def _column_of(self, parameter: str) -> Any:
         return (
@@ -145,14 +178,19 @@ class Features:
             blanks[name] = len(np.unique(np.nonzero(offered)[0][is_blank]))
             arguments[name] = codes, values
         arguments["x"] = arguments.get(self.layout.runner, arguments["x"])
-        values = np.zeros((*odds.shape, len(self._reads)))
+        values = np.full((*odds.shape, len(self._reads)), np.nan)
         for k, (name, reads) in enumerate(self._reads.items()):
             values[offered, k] = self._values(name, [arguments[p] for p in reads], offered.sum())
 
         model = self._model(source, rows) if self.model_columns else implied
         unknown = np.isnan(model).any(axis=1, keepdims=True)
         blanks["The model"] = int(unknown.sum())
-        return Offers(odds, values, np.where(unknown, implied, model))
+        return Offers(
+            odds,
+            _blanks_filled(values, implied),
+            np.where(unknown, implied, model),
+            self._takes_arbitrages,
+        )
 
     def _values(self, name: str, arguments: list[tuple[Array, Array]], count: int) -> Array:
         """Call a feature once for each distinct combination of its arguments."""
@@ -171,7 +209,7 @@ class Features:
         for i in np.flatnonzero(~np.isfinite(results))[:1]:
             where = dict(zip(reads, points[i]))
             raise ModelError(f"{argument} is {results[i]} at {where}: it must be finite")
-        values = np.zeros(len(filled))
+        values = np.full(len(filled), np.nan)
         values[filled] = results
         return np.asarray(values[combination])
 
@@ -233,6 +271,15 @@ class _Spelling:
             raise ValueError(f"the column held {' and '.join(sorted(self._kinds))}")
         respelled = self._are_labels or isinstance(cells.unambiguous(value), str)
         return self._spellings.get(cells.key(value), value) if respelled else value
+
+
+def _blanks_filled(values: Array, implied: Array) -> Array:
+    """Give a blank the mean of its event's other values under the odds, which favours no side."""
+    known = ~np.isnan(values)
+    least = np.nan_to_num(np.fmin.reduce(values, axis=1, keepdims=True))  # so that ties stay exact
+    weights = implied[..., None] * known
+    excess = (weights * np.nan_to_num(values - least)).sum(axis=1, keepdims=True)
+    return np.where(known, values, least + excess / (weights.sum(axis=1, keepdims=True) + TINY))
 
 
 def _kind(value: Any) -> str:

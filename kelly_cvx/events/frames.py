@@ -10,6 +10,7 @@ import numpy as np
 from kelly_cvx.display import listing
 from kelly_cvx.errors import ModelError
 from kelly_cvx.events import cells
+from kelly_cvx.events.groups import Groups
 from kelly_cvx.events.odds import reader
 from kelly_cvx.events.source import Source, check_size
 from kelly_cvx.numerics.arrays import Array
@@ -55,6 +56,7 @@ class Layout:
     odds_format: str
     commission: float
     void: dict[Any, Any]
+    group: Any
     event: list[Any] = field(default_factory=list)
     runner: Any = None
 
@@ -67,6 +69,12 @@ class Layout:
         """Read the events. Of upcoming ones, a result can only mark a non-runner."""
         result = None if upcoming else source.find(self.result, "result")
         return self._by_runner(source, result) if self.event else self._by_event(source, result)
+
+    def groups(self, source: Source, rows: Array) -> Groups | None:
+        """Read the groups of some events, if a column was named for them."""
+        if self.group is None:
+            return None
+        return Groups.read(source, source.find(self.group, "group"), rows)
 
     def _prices(self, source: Source, column: int) -> Array:
         """Read decimal odds, with NaN for an empty or zero price."""

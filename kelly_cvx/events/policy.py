@@ -7,8 +7,7 @@ import numpy as np
 
 from kelly_cvx.books.limits import Limits
 from kelly_cvx.display import Printable, Summary, listing
-from kelly_cvx.events import cells, upcoming
-from kelly_cvx.events.candidate import spans_of
+from kelly_cvx.events import artefacts, cells, upcoming
 from kelly_cvx.events.events import Events
 from kelly_cvx.events.features import Features
 from kelly_cvx.events.frames import VOID
@@ -21,6 +20,10 @@ from kelly_cvx.numerics.arrays import TINY
 from kelly_cvx.results.bet import Bet
 from kelly_cvx.results.solution import Solution
 
+_OF_A_MODEL = "the model never saw these results. One that was fitted to them proves anything"
+_OF_FEATURES = "the features were known before each bet, and chosen without seeing these results"
+_ONE_GROUP = np.zeros(1, dtype=int)
+
 
 class Policy(Immutable, Printable):
     """A staking rule for new events, made by :func:`fit`.
@@ -29,7 +32,7 @@ class Policy(Immutable, Printable):
     ----------
     edge : float
         What the record proves: the least expected return an event of the candidate, which staked
-        each past event from earlier ones only. The policy bets only if this is positive.
+        each past group from earlier ones only. The policy bets only if this is positive.
     growth : float
         The least expected log growth an event, in nats, of following the candidate as the policy
         does, through the past events one at a time.
@@ -37,6 +40,9 @@ class Policy(Immutable, Printable):
         The probability that both hold, however often the policy is fitted again.
     shrinkage : float
         The policy's stakes as a share of plain Kelly's, summed over the past events.
+    design_effect : float
+        How many times more a group's return has varied than if its events were independent. Every
+        stake is divided by it.
     trust : float
         The model's share of the candidate's law. The book's own probabilities have the rest.
     observed, implied, weights : dict
@@ -51,6 +57,7 @@ class Policy(Immutable, Printable):
     growth: float
     confidence: float
     shrinkage: float
+    design_effect: float
     trust: float
     observed: dict[str, float]
     implied: dict[str, float]
@@ -58,12 +65,15 @@ class Policy(Immutable, Printable):
     solution: Solution | None
     _rule: Rule
     _features: Features
+    _groups: int
 
     def __init__(self, record: Record) -> None:
         def named(numbers: Any) -> dict[str, float]:
             return dict(zip(record.features.names, numbers.tolist()))
 
-        rule, past, events = record.rule(), record.offers, len(record.results)
+        past, events = record.offers, len(record.results)
+        rule = record.rule(events)
+        staked = rule.stakes(past, record.groups, record.groups).sum()
         settled = np.flatnonzero(record.results != VOID)
         by_odds = np.tensordot(past.implied[settled], past.values[settled], 2)
         self._set(
@@ -72,7 +82,9 @@ class Policy(Immutable, Printable):
             edge=rule.proved / events,
             growth=rule.guarantee / events,
             confidence=record.confidence,
-            shrinkage=float(rule.stakes(past).sum() / max(rule.plain_stakes(past).sum(), TINY)),
+            shrinkage=float(staked / max(rule.plain_stakes(past).sum(), TINY)),
+            design_effect=rule.candidate.design_effect,
+            _groups=int(record.groups.max()) + 1,
             trust=rule.candidate.trust,
             observed=named(past.values[settled, record.results[settled]].mean(axis=0)),
             implied=named(by_odds / len(settled)),
@@ -81,7 +93,7 @@ class Policy(Immutable, Printable):
         )
 
     def bet(self, odds: Any, /, **columns: Any) -> Bet:
-        """Stake one new event by itself. For several at once, use :meth:`stakes`.
+        """Stake one new event, as one of a usual group. For several at once, use :meth:`stakes`.
 
         Parameters
         ----------
@@ -93,20 +105,21 @@ class Policy(Immutable, Printable):
             by label as the odds are), or one for all.
         """
         offers, labels = upcoming.read(self._features, odds, columns)
-        stakes = self._rule.stakes(offers)
+        stakes = self._rule.stakes(offers, _ONE_GROUP, _ONE_GROUP)
         gains = net_returns(stakes, offers.odds, self._features.layout.commission)
         return Bet(stakes[0], 1 - float(stakes.sum()), 1 + gains[0], labels)
 
     def stakes(self, frame: Any, *, max_stake: Any = None, leverage: float = 1.0) -> Any:
         """Stake upcoming events at once, from one bankroll, by :func:`slate`.
 
-        Each event gets the law under which :meth:`bet` is Kelly's, and they are taken to be
-        independent. The guarantee is proved for events that are staked one at a time.
+        Each event's stakes are divided by the design effect, and held to 90% of the bankroll in
+        all. They are then the slate of the laws under which each would be Kelly's alone.
 
         Parameters
         ----------
         frame : pandas.DataFrame
-            Laid out as the past events were. It needs no result, and no group is read.
+            Laid out as the past events were. It needs no result. Without a column of groups, it is
+            all one group. A row that repeats another in every column is refused.
         max_stake : number or mapping, optional
             A cap on each stake, or one for each outcome.
         leverage : float, default 1
@@ -128,7 +141,12 @@ class Policy(Immutable, Printable):
         if len(found.rows):
             offers = self._features.read(source, found.rows, found.odds, {})
             offered = found.rows >= 0
-            staked = together(self._rule.stakes(offers), offers, np.zeros(1), limits)
+            if layout.outcomes:
+                artefacts.refuse_listed_twice(source, found.rows[:, 0])
+            groups = at_once = np.zeros(len(found.rows), dtype=int)
+            if layout.group in source.frame and (read := layout.groups(source, found.rows)):
+                groups = read.numbers
+            staked = together(self._rule.stakes(offers, groups, at_once), offers, at_once, limits)
             stakes[found.rows[offered], np.nonzero(offered)[1] % stakes.shape[1]] = staked[offered]
         if not layout.outcomes:
             return pd.Series(stakes[:, 0], source.frame.index, name="stake")
@@ -152,9 +170,9 @@ class Policy(Immutable, Printable):
     def why(self, odds: Any, /, **columns: Any) -> str:
         """Say why an event gets a stake, or none. The arguments are those of :meth:`bet`."""
         offers, _ = upcoming.read(self._features, odds, columns)
-        if self.growth <= 0 or self._rule.stakes(offers).any():
+        if self.growth <= 0 or self._rule.stakes(offers, _ONE_GROUP, _ONE_GROUP).any():
             return self.reason
-        if offers.arbitrages[0] and not self._rule.takes_arbitrages:
+        if offers.skipped[0]:
             return (
                 "No bet: these prices are an apparent arbitrage, which is usually a mistake in "
                 "them. Fit with arbitrages='stake' to take such events."
@@ -169,15 +187,17 @@ class Policy(Immutable, Printable):
         returned = (
             f"{self._rule.earned / events:.3g} an event, and at least {self.edge:.3g} expected"
         )
-        facts = [("events", f"{events:,}"), ("candidate's return", returned)]
+        facts = [("assumes", _OF_A_MODEL if features.model_columns else _OF_FEATURES)]
+        facts.append(("events", f"{events:,} in {self._groups:,} groups"))
+        facts.append(("design effect", f"{self.design_effect:.2f}"))
+        facts.append(("candidate's return", returned))
         facts += [("trust in the model", f"{self.trust:.0%}")] * bool(features.model_columns)
         facts.append(("guarantee", f"{self.growth:.3g} nats an event"))
         columns = (self.observed, self.implied, self.weights)
         rows = ((name, *(f"{own[name]:.4g}" for own in columns)) for name in features.names)
         notes = [self.reason]
-        if flat := [
-            n for n, span in zip(features.names, spans_of(features.past).T) if not span.any()
-        ]:
+        varied = features.past.excesses.any(axis=(0, 1))
+        if flat := [features.names[k] for k in np.flatnonzero(~varied)]:
             notes.append(
                 f"{listing(flat)} never differed between an event's outcomes: check the feature."
             )
@@ -213,8 +233,9 @@ def fit(
 ) -> Policy:
     """Find the stakes that grow fastest under the worst law that the record leaves plausible.
 
-    It protects against error in estimation, and promises no profit. The features and the model
-    must be known before each bet, and chosen before seeing these results.
+    The features and the model must be known before each bet, and made without seeing these
+    results: a model that was fitted to them proves anything. Events in different groups must be
+    independent. The rule protects against error in estimation, and promises no profit.
 
     Parameters
     ----------

@@ -1,10 +1,13 @@
 """From a record to a staking rule.
 
-1. A candidate stakes each past event from earlier ones only. Let r(x) be its net return.
-2. The results bound Σ E[r] from below, by M. That holds at every count at once.
+1. A candidate stakes each past group of events from earlier groups only. Let r be an event's net
+   return, and R the sum of r over a group.
+2. The groups' results bound Σ E[R] = Σ E[r] from below, by M. That holds at every count at once,
+   and under any dependence within a group.
 3. The paper's problem, with the events as signals and the one constraint Σ E[r] >= M, gives θ.
 
-The best payout is then proportional to e^(θ r), in a new event as in a past one.
+Alone, an event's best payout is then proportional to e^(θ r), in a new event as in a past one. Its
+stakes are divided by the design effect, as the candidate's are.
 """
 
 from dataclasses import dataclass
@@ -12,7 +15,6 @@ from typing import Any
 
 import numpy as np
 
-from kelly_cvx.events import artefacts
 from kelly_cvx.events.candidate import Candidate
 from kelly_cvx.events.events import Events
 from kelly_cvx.events.features import Features, Offers
@@ -23,7 +25,7 @@ from kelly_cvx.inputs.table import table
 from kelly_cvx.methods.solve import solve
 from kelly_cvx.model.market import Market
 from kelly_cvx.model.problem import Problem
-from kelly_cvx.numerics.arrays import Array
+from kelly_cvx.numerics.arrays import TINY, Array
 from kelly_cvx.numerics.confidence import least_expected_total
 from kelly_cvx.results.solution import Solution
 
@@ -31,6 +33,7 @@ GROWTH_BETWEEN_FITS = 1.1
 _FIRST_FIT = 20  # events
 _LEAST_STEP = 10  # events between fits of the candidate
 _GREATEST_EXPONENT = 500.0
+_SIZES_A_DOUBLING = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +41,6 @@ class Rule:
     """The candidate that all the past gives, and how far that past lets it be followed."""
 
     candidate: Candidate
-    takes_arbitrages: bool
     earned: float
     """The candidate's Σ r over the past."""
     proved: float
@@ -48,58 +50,56 @@ class Rule:
     """The least expected log growth, in all, of staking the past events by this θ."""
     solution: Solution | None = None
 
-    def stakes(self, offers: Offers) -> Array:
-        """Give each event's stakes, were it the only one."""
-        stakes = _allowed(self.candidate.stakes(offers), offers, self.takes_arbitrages)
-        return _following(stakes, offers, self.theta)
+    def stakes(self, offers: Offers, groups: Array, slates: Array) -> Array:
+        """Give each event's stakes, in some numbered groups and slates of events."""
+        candidate, design_effect = self.candidate.stakes(offers, groups, slates)
+        return np.asarray(_following(candidate, design_effect, offers, self.theta) / design_effect)
 
     def plain_stakes(self, offers: Offers) -> Array:
         """Give Kelly's stakes on the model as it is or, with features, on the fitted law."""
         law = self.candidate.law(offers) if offers.values.shape[2] else offers.model
-        return _allowed(kellys_stakes(law, offers), offers, self.takes_arbitrages)
+        return kellys_stakes(law, offers)
 
 
-def _allowed(stakes: Array, offers: Offers, takes_arbitrages: bool) -> Array:
-    return np.asarray(stakes * (takes_arbitrages | ~offers.arbitrages)[:, None])
+def _following(candidate: Array, design_effect: Array, offers: Offers, theta: float) -> Array:
+    """Give the stakes that pay in proportion to e^(θ r), before they are divided.
 
-
-def _following(candidate: Array, offers: Offers, theta: float) -> Array:
-    """Give the stakes that pay in proportion to e^(θ r), but never more than the candidate's."""
+    Once divided, they are never more than the candidate's.
+    """
     odds = np.where(candidate > 0, sizing_odds(offers), 1.0)
     per_cash = np.expm1(np.minimum(theta * candidate * odds, _GREATEST_EXPONENT)) / odds
-    return np.asarray(np.minimum(per_cash / (1 + per_cash.sum(axis=1, keepdims=True)), candidate))
+    stakes = per_cash / (1 + per_cash.sum(axis=1, keepdims=True))
+    return np.asarray(np.minimum(stakes, design_effect * candidate))
 
 
 class Record:
-    """Past events, to any part of which a rule can be fitted."""
+    """Past events, to the first groups of which a rule can be fitted."""
 
     def __init__(
         self, events: Events, features: Any, model: Any, confidence: float, arbitrages: str
     ) -> None:
-        self.features, self.results = Features(events, features, model), events.results
-        self.offers, self.confidence = self.features.past, fraction(confidence, "confidence")
         choice(arbitrages, "arbitrages", ("skip", "stake"))
-        self._takes_arbitrages, settled = arbitrages == "stake", self.results != VOID
-        artefacts.refuse_winners_column(
-            events.outcomes, self.offers.implied[settled], self.results[settled]
-        )
+        self.features = Features(events, features, model, takes_arbitrages=arbitrages == "stake")
+        self.offers, self.results = self.features.past, events.results
+        self.confidence = fraction(confidence, "confidence")
 
         # The order must owe nothing to the results, and rows may be sorted by them.
         groups, lots = events.compiled.groups, _lots(self.offers, self.results)
-        self._times = groups.index if groups and (groups.dated or groups.numbered) else lots
-        self._order = np.lexsort((lots, self._times))
-        self._order = self._order[settled[self._order]]
+        self.groups = groups.numbers if groups else np.unique(lots, return_inverse=True)[1]
+        """Each event's group, numbered in the order of the walk."""
+        self.order = np.lexsort((lots, self.groups))
         self._candidates: dict[int, Candidate] = {}
 
-    def rule(self, known: Array | slice = slice(None)) -> Rule:
-        """Fit a rule to some of the events."""
-        order = self._order[np.isin(self._order, np.arange(len(self.results))[known])]
+    def rule(self, count: int) -> Rule:
+        """Fit a rule to so many events, which must be the whole of the first groups."""
+        order = self.order[:count]
         offers, results = self.offers[order], self.results[order]
-        stakes = _allowed(self._walk_forward(order), offers, self._takes_arbitrages)
+        stakes, design_effect = self.walk_forward(count)
+        stakes[results == VOID] = 0  # refunded
         returns = net_returns(stakes, offers.odds)
-        earned = returns[np.arange(len(order)), results]
-        proved = least_expected_total(earned, 1 - self.confidence)
-        evidence = self._candidate(order), self._takes_arbitrages, float(earned.sum()), proved
+        by_group = np.bincount(self.groups[order], returns[np.arange(count), results])
+        proved = least_expected_total(by_group, 1 - self.confidence)
+        evidence = self._candidate(count), float(by_group.sum()), proved
         if proved <= 0:  # which is what the candidate earns if it has no edge
             return Rule(*evidence)
 
@@ -111,29 +111,38 @@ class Record:
         mean_return = market.mean(table(returns, "y x"), name="the candidate's return")
         solution = solve(Problem(market, mean_return >= proved / len(odds)))
         theta = solution.multipliers[0]
-        log_payouts = np.log1p(net_returns(_following(stakes, offers, theta), odds))
+        # A stake divided by D earns at least its log payout divided by D, since log is concave.
+        followed = _following(stakes, design_effect[backed], offers, theta)
+        log_payouts = np.log1p(net_returns(followed, odds)) / design_effect[backed]
         guarantee = _guaranteed(
             np.where(odds < np.inf, log_payouts, np.inf), returns, proved, theta
         )
         return Rule(*evidence, theta, guarantee, solution) if guarantee > 0 else Rule(*evidence)
 
-    def _walk_forward(self, order: Array) -> Array:
-        """Give the candidate's stakes. When it is refitted depends on nothing that comes later."""
-        stakes, times = np.zeros(self.offers.odds[order].shape), self._times[order]
-        done = 0
-        while done < len(order):
-            due = max(int(done * GROWTH_BETWEEN_FITS), done + _LEAST_STEP, _FIRST_FIT)
-            until = int(np.searchsorted(times, times[min(due, len(order)) - 1], side="right"))
+    def walk_forward(self, count: int) -> tuple[Array, Array]:
+        """Give the candidate's stakes and design effects. No refit depends on what comes later."""
+        order = self.order[:count]
+        groups, settled = self.groups[order], np.cumsum(self.results[order] != VOID)
+        stakes, design_effect = np.zeros(self.offers.odds[order].shape), np.ones((count, 1))
+        done, due = 0, _FIRST_FIT
+        while done < count:
+            last = min(int(np.searchsorted(settled, due)), count - 1)
+            coming = slice(done, int(np.searchsorted(groups, groups[last], side="right")))
             if done:
-                coming = self.offers[order[done:until]]
-                stakes[done:until] = self._candidate(order[:done]).stakes(coming)
-            done = until
-        return stakes
+                offers, own = self.offers[order[coming]], groups[coming] - groups[done]
+                stakes[coming], design_effect[coming] = self._candidate(done).stakes(
+                    offers, own, own
+                )
+            done, known = coming.stop, settled[coming.stop - 1]
+            due = max(int(known * GROWTH_BETWEEN_FITS), known + _LEAST_STEP)
+        return stakes, design_effect
 
-    def _candidate(self, events: Array) -> Candidate:
-        if (key := hash(events.tobytes())) not in self._candidates:
-            self._candidates[key] = Candidate.fitted(self.offers[events], self.results[events])
-        return self._candidates[key]
+    def _candidate(self, count: int) -> Candidate:
+        if count not in self._candidates:
+            past = self.order[:count][self.results[self.order[:count]] != VOID]
+            fitted = Candidate.fitted(self.offers[past], self.results[past], self.groups[past])
+            self._candidates[count] = fitted
+        return self._candidates[count]
 
 
 def _guaranteed(log_payouts: Array, returns: Array, proved: float, theta: float) -> float:
@@ -154,10 +163,15 @@ def _lots(offers: Offers, results: Array) -> Array:
     import pandas as pd
 
     won = np.arange(offers.odds.shape[1]) == results[:, None]
-    places = np.dstack([offers.odds, offers.model.round(9), won, offers.values.round(9)])
+    # Features enter by their rough size, which the rounding in an added constant does not change.
+    sizes = np.rint(_SIZES_A_DOUBLING * np.log2(offers.excesses + TINY))
+    places = np.dstack([offers.odds, offers.model.round(9), won, sizes])
     by_place = pd.util.hash_pandas_object(pd.DataFrame(places.reshape(won.size, -1)), index=False)
     hashes = pd.Series(
         (by_place.to_numpy().reshape(won.shape) * (offers.odds < np.inf)).sum(axis=1)
     )
+    # Events with one hash are numbered in the order of their exact features, and not of their rows.
+    of_winner = (offers.excesses * won[..., None]).sum(axis=1)
+    hashes = hashes.iloc[np.lexsort([*offers.excesses.sum(axis=1).T, *of_winner.T, hashes])]
     numbered = pd.DataFrame({"event": hashes, "repeat": hashes.groupby(hashes).cumcount()})
-    return np.asarray(pd.util.hash_pandas_object(numbered, index=False))
+    return np.asarray(pd.util.hash_pandas_object(numbered.sort_index(), index=False))

@@ -19,10 +19,9 @@ def sizing_odds(offers: Offers) -> Array:
 
 
 def kellys_stakes(law: Array, offers: Offers) -> Array:
-    """Give Kelly's stakes on each event, were it the only one."""
-    return np.asarray(
-        OddsWithCash(-np.log(sizing_odds(offers)).T.copy()).kelly(law.T.copy()).stakes.T
-    )
+    """Give Kelly's stakes on each event, were it the only one, and none if it is skipped."""
+    stakes = OddsWithCash(-np.log(sizing_odds(offers)).T.copy()).kelly(law.T.copy()).stakes.T
+    return np.asarray(stakes * ~offers.skipped[:, None])
 
 
 def law_behind(stakes: Array, offers: Offers) -> Array:
@@ -34,12 +33,12 @@ def law_behind(stakes: Array, offers: Offers) -> Array:
     return np.asarray(backed + rest * others)
 
 
-def together(alone: Array, offers: Offers, starts: Array, limits: dict[str, Any]) -> Array:
-    """Stake each group of events from one bankroll, under the laws behind their stakes alone."""
+def together(alone: Array, offers: Offers, slates: Array, limits: dict[str, Any]) -> Array:
+    """Stake each run of events from one bankroll, under the laws behind their stakes alone."""
     stakes, law, backed = alone.copy(), law_behind(alone, offers), np.flatnonzero(alone.any(axis=1))
     odds = np.where(alone > 0, sizing_odds(offers), 1.0)  # only what is backed alone can be backed
     limited = np.any(limits["max_stake"] < 1) or limits["leverage"] < 1
-    for events in np.split(backed, np.searchsorted(backed, starts[1:])):
+    for events in np.split(backed, np.flatnonzero(np.diff(slates[backed])) + 1):
         if len(events) > 1 or (len(events) and limited):
             stakes[events] = slate(law[events].clip(0, 1), odds[events], **limits).stakes
     return stakes

@@ -85,7 +85,7 @@ def kelly(
       away  0
     """
     limits = {"max_stake": max_stake, "min_stake": min_stake, "leverage": leverage}
-    outcomes = _outcomes(probabilities, odds, payoffs)
+    outcomes = outcomes_of(probabilities, odds, payoffs)
     market = Market(outcomes, odds=odds, payoffs=payoffs, cash=cash, **limits)
     try:
         return best_response(market, probabilities, drawdown=drawdown).bet()
@@ -93,7 +93,7 @@ def kelly(
         raise ModelError(str(error).replace("law", "probabilities", 1)) from None
 
 
-def _outcomes(probabilities: Quantity, odds: Quantity, payoffs: Quantity) -> Any:
+def outcomes_of(probabilities: Quantity, odds: Quantity, payoffs: Quantity) -> Any:
     """Take the labels from whichever argument has some, and else count the probabilities."""
     sources = (odds, probabilities) if isinstance(odds, Mapping) else (probabilities, odds)
     for source in (as_pandas(source, "an argument") for source in sources):

@@ -102,14 +102,17 @@ class _ExactStakes(NodeTable):
     _names: dict[tuple[Any, ...], str]
 
     def bet(self, *where: Any) -> Bet:
-        node = self._name(*self._find(*where))
+        layer, position = self._find(*where)
+        node, market = self._name(layer, position), self.market.compiled
         stakes = self._stakes[node]
         paid = payouts(self.table.problem["nodes"][node], stakes)
         by_outcome = [paid.get(x, Fraction(0)) for x in self.table.outcomes]
         amounts = np.array(list(stakes.values()), dtype=object)
-        binding = self.market.compiled.offer.binding(amounts.astype(float)[:, None])
+        binding = market.offer.binding(amounts.astype(float)[:, None])
         cash = 1 - sum(stakes.values())
-        return Bet(amounts, cash, np.array(by_outcome, dtype=object), self.market.assets, binding)
+        book = market.book(self._flow)[layer].at(np.array([position]))
+        exact = np.array(by_outcome, dtype=object)
+        return Bet(amounts, cash, exact, self.market.assets, binding, (market.offer, book))
 
     def _name(self, layer: int, node: int) -> str:
         place = self._flow.describe(layer, node)

@@ -22,7 +22,7 @@ from kelly_cvx.model.laws import refuse_reached
 from kelly_cvx.model.market import Market
 from kelly_cvx.model.problem import CompiledProblem
 from kelly_cvx.numerics.arrays import Array, check_entries
-from kelly_cvx.results.bet import Bet
+from kelly_cvx.results.bet import Bet, bet_in
 from kelly_cvx.results.lookup import NodeTable
 
 
@@ -111,13 +111,10 @@ class Strategy(NodeTable):
             In place of those three: the signals through this round, and the outcomes before it.
         """
         layer, node = self._find(t, y, x_prev, ys, xs_prev)
-        nodes = np.array([node])
-        bet = self.compiled.bets[layer].at(nodes)
-        payouts = np.exp(self._book[layer].at(nodes).log_payouts(bet)[:, 0])
-        stakes, cautious = bet.stakes, self.compiled.cautious
-        binding = self.compiled.market.offer.binding(stakes)
-        binding |= {"drawdown": ()} if cautious and cautious[layer][node] else {}
-        return Bet(stakes[:, 0], float(bet.cash[0]), payouts, self.market.assets, binding)
+        nodes, compiled = np.array([node]), self.compiled
+        book, bets = self._book[layer].at(nodes), compiled.bets[layer].at(nodes)
+        cautious = bool(compiled.cautious and compiled.cautious[layer][node])
+        return bet_in(compiled.market.offer, book, bets, self.market.assets, cautious=cautious)
 
     @property
     def binding(self) -> dict[str, tuple[Any, ...]]:

@@ -2,6 +2,8 @@
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
+from scipy.stats import poisson
 
 import kelly_cvx as kc
 
@@ -63,3 +65,52 @@ def kellys_growth(frame, law):
     odds = kc.table(frame[list(ODDS.values())].to_numpy(), "y x")
     market, law = kc.Market(3, len(law), odds=odds, initial=1 / len(law)), kc.table(law, "y x")
     return kc.growth(market, law, kc.best_response(market, law))
+
+
+def shared_luck(groups, size, correlation, seed, chance=0.5, odds=1.95):
+    """Give two-way bets whose results have a Gaussian copula with one correlation in each group."""
+    rng = np.random.default_rng([seed, size])
+    common, own = rng.normal(size=(groups, 1)), rng.normal(size=(groups, size))
+    latent = np.sqrt(correlation) * common + np.sqrt(1 - correlation) * own
+    group, line = np.indices((groups, size)).reshape(2, -1)
+    result = np.where(latent.ravel() < ndtri(chance), "H", "A")
+    return pd.DataFrame({"day": group, "line": line, "home": odds, "away": odds, "result": result})
+
+
+def two_way(frame, **options):
+    return events_of(frame, **{"odds": {"H": "home", "A": "away"}, "group": "day"} | options)
+
+
+def goal_lines(matches, seed, edge):
+    """Give nine total-goals lines a match, and the law of each match's goals, from 0 to 14.
+
+    The book expects ``edge`` times too few goals in the matches that are marked.
+    """
+    rng, goals, lines = np.random.default_rng(seed), np.arange(15), np.arange(9) / 2 + 0.75
+    priced, marked = rng.uniform(2.4, 3.2, (matches, 1)), rng.random((matches, 1)) < 0.5
+    law, by_book = (poisson.pmf(goals, mean) for mean in (priced * edge**marked, priced))
+    law, by_book = (p / p.sum(axis=1, keepdims=True) for p in (law, by_book))
+    over = goals > lines[:, None]
+    chance = (by_book @ over.T).ravel()
+    scored = (law.cumsum(axis=1) < rng.random((matches, 1))).sum(axis=1)
+    match, line = np.indices((matches, 9)).reshape(2, -1)
+    frame = pd.DataFrame({"day": match, "line": lines[line], "marked": marked[match, 0]})
+    frame["home"], frame["away"] = (np.maximum(0.975 / p, 1) for p in (chance, 1 - chance))
+    return frame.assign(result=np.where(over[line, scored[match]], "H", "A")), law, over
+
+
+def goal_payouts(frame, over, stakes):
+    """Give each match's payout under each number of goals."""
+    won = (stakes * frame[["home", "away"]].to_numpy()).reshape(-1, 9, 2)
+    return (
+        1 - stakes.reshape(-1, 18).sum(axis=1)[:, None] + won[..., 0] @ over + won[..., 1] @ ~over
+    )
+
+
+def best_on_goals(frame, law, over):
+    """Give the most that any stakes on the lines grow, a match, on the first 200 matches."""
+    odds = frame[["home", "away"]].to_numpy().reshape(-1, 1, 9, 2)[:200]
+    payoffs = (np.dstack([over.T, ~over.T]) * odds).reshape(200, -1, 18)
+    market = kc.Market(15, 200, payoffs=kc.table(payoffs, "y x asset"), initial=1 / 200)
+    truth = kc.table(law[:200], "y x")
+    return kc.growth(market, truth, kc.best_response(market, truth))

@@ -105,7 +105,7 @@ def test_a_policy_on_fields_of_different_sizes():
         winner = 0 if rng.random() < 0.3 else rng.integers(size)
         rows += [(race, size / 1.1, stall == winner, stall + 1) for stall in range(size)]
     frame = pd.DataFrame(rows, columns=["race", "price", "won", "stall"])
-    events = kc.Events.from_runners(frame, event="race", odds="price", result="won")
+    events = kc.Events.from_runners(frame, event="race", odds="price", result="won", group="race")
     inside = {"inside": lambda stall: stall == 1}
     bet = kc.fit(events, inside).bet({f"horse {n}": 11 for n in range(12)}, stall=range(12, 0, -1))
     assert np.flatnonzero(bet.stakes).tolist() == [11]
@@ -258,11 +258,11 @@ def test_sparse_prices_and_a_column_of_lists():
     close(events_of(odd).odds, events_of(frame).odds)
 
 
-def test_a_column_of_winners_prices_is_refused():
-    frame = season(300)[0].assign(result="H")
-    for call in (kc.fit, kc.backtest):
-        with pytest.raises(kc.ModelError, match=r"'H' wins 300 of the 300 events.*winner's price"):
-            call(events_of(frame), FEATURES)
+@pytest.mark.parametrize("digits", [1, 6])
+def test_a_column_of_winners_prices_is_refused_as_that(digits):
+    frame = season(3000)[0].round(digits).assign(result="H")  # rounded prices repeat by chance
+    with pytest.raises(kc.ModelError, match=r"'H' wins 3,000 of the 3,000 events.*winner's price"):
+        events_of(frame)
 
 
 def test_a_file_given_twice_is_refused():
@@ -277,3 +277,50 @@ def test_a_file_given_twice_is_refused():
     alike_by_chance = season(5000, edge=1)[0].round(1).drop(columns="day")
     assert alike_by_chance.duplicated().sum() > 200
     assert len(events_of(alike_by_chance)) == 5000
+
+
+def rated_runners(races):
+    """Give races of six at 5.5, in which a higher rating wins more often. Some are blank."""
+    rng = np.random.default_rng(0)
+    rating = rng.integers(-3, 4, (races, 6)).astype(float)
+    won = rng.multinomial(1, np.exp(0.3 * rating) / np.exp(0.3 * rating).sum(axis=1)[:, None])
+    rating[rng.random(rating.shape) < 0.05] = np.nan
+    race = np.arange(6 * races) // 6
+    return pd.DataFrame({"race": race, "price": 5.5, "rating": rating.ravel(), "won": won.ravel()})
+
+
+def fit_runners(frame, features):
+    return kc.fit(kc.Events.from_runners(frame, event="race", odds="price", result="won"), features)
+
+
+def test_adding_a_constant_to_a_feature_changes_no_stake_even_with_blanks():
+    frame, stakes = rated_runners(600), []
+    for constant in (0, 80, -1000.1):
+        shifted = frame.assign(rating=frame.rating + constant)
+        policy = fit_runners(shifted, {"rating": lambda rating: rating})
+        stakes.append(policy.stakes(shifted[:60]))
+        assert policy.bet([5.5] * 6, rating=[constant] * 5 + [None]).cash == 1
+    assert stakes[0].any()
+    close(stakes[1:], [stakes[0]] * 2, 1e-9)
+
+
+@pytest.mark.parametrize(
+    ("column", "feature"),
+    [
+        ("implied", lambda implied: implied),
+        (" Implied", lambda implied: implied),
+        ("odds", lambda odds: odds),
+        ("x", lambda x: x == "H"),
+    ],
+)
+def test_a_column_is_never_shadowed_by_the_book(column, feature):
+    frame = season(30)[0]
+    with pytest.raises(kc.ModelError, match="the book's or the frame's own column"):
+        kc.fit(events_of(frame.assign(**{column: 0.5})), {"f": feature})
+
+
+def test_the_books_own_columns_are_no_clash():
+    frame = rated_runners(30).rename(columns={"price": "odds"})
+    events = kc.Events.from_runners(frame, event="race", odds="odds", result="won")
+    assert kc.fit(events, {"f": lambda odds: odds}).growth == 0
+    assert kc.fit(events_of(season(30)[0].assign(X=3.1)), FEATURES).growth == 0

@@ -104,3 +104,85 @@ def test_bad_input(arguments, options, message):
 def test_too_many_stakes():
     with pytest.raises(kc.TooLargeError, match="3,000"):
         kc.slate([0.6] * 3001, 2)
+
+
+PUSH = kc.table([[2], [1], [0]], "x asset")
+
+
+def test_a_push_refunds_its_stake():
+    for payoffs in ([PUSH] * 2, PUSH):
+        close(kc.slate([[0.45, 0.25, 0.3]] * 2, payoffs=payoffs).stakes, [[0.194004]] * 2, 5e-7)
+    close(kc.slate([[0.45, 0.25, 0.3]], payoffs=[PUSH]).stakes, [[0.2]], 1e-9)
+
+
+@pytest.mark.parametrize("seed", seeds(18, 150))
+def test_payoffs_against_every_joint_outcome(seed):
+    rng, limits = np.random.default_rng(seed), LIMITS[seed % 6]
+    shapes = rng.integers([2, 1], [6, 4], (rng.integers(1, 4), 2))
+    laws = [rng.dirichlet(np.full(outcomes, 2)) for outcomes, _ in shapes]
+    returns = [rng.choice([0, 0.5, 1, 1.45, 1.9, 3], shape) for shape in shapes]
+    for matrix in returns:
+        matrix[0], matrix[1] = 0.5 * (seed % 2), 1.9
+    slate = kc.slate(laws, payoffs=[kc.table(r, "x asset") for r in returns], **limits)
+
+    joint = list(itertools.product(*(range(len(law)) for law in laws)))
+    chances = [math.prod(law[x] for law, x in zip(laws, xs)) for xs in joint]
+    payoffs = np.array([np.concatenate([r[x] for r, x in zip(returns, xs)]) for xs in joint])
+    best = kc.kelly(chances, payoffs=kc.table(payoffs, "x asset"), **limits)
+    stakes = np.concatenate([row[:assets] for row, (_, assets) in zip(slate.stakes, shapes)])
+    close(slate.growth, chances @ np.log(slate.cash + payoffs @ stakes), 1e-10)
+    close(slate.growth, chances @ np.log(best.payouts), 1e-8)
+    assert chances @ np.log(best.payouts) <= slate.certificate.upper + 1e-12
+
+
+def test_payoffs_are_matched_by_their_labels():
+    def lines(**columns):
+        return kc.table(pd.DataFrame(columns, index=["win", "draw", "loss"]), "x asset")
+
+    chances = pd.DataFrame({"loss": 0.3, "win": 0.45, "draw": 0.25}, index=["derby", "final"])
+    payoffs = {
+        "final": lines(level=[2, 1, 0]),
+        "derby": lines(quarter=[2, 0.5, 0], level=[2, 1, 0]),
+    }
+    slate = kc.slate(chances, payoffs=payoffs, max_stake={"quarter": 0.01})
+    assert (slate.events, slate.outcomes) == (("derby", "final"), ("quarter", "level"))
+    close(slate.stakes, [[0, 0.194004]] * 2, 5e-7)
+
+
+@pytest.mark.parametrize(
+    ("chances", "options", "message"),
+    [
+        ([[0.5, 0.5]], {}, "either odds= or payoffs="),
+        ([[0.5, 0.5]], {"odds": 2, "payoffs": PUSH}, "either odds= or payoffs="),
+        ([[0.5, 0.2, 0.3]] * 2, {"payoffs": [PUSH]}, "one table for each event"),
+        ([[0.5, 0.2, 0.3]], {"payoffs": {"final": PUSH}}, "one table for each event"),
+        ([[0.5, 0.2, 0.3], [0.5, 0.2, 0.2]], {"payoffs": PUSH}, "event 1: probabilities"),
+        ([[0.5, 0.5]], {"payoffs": PUSH}, "event 0: payoffs"),
+        ([0.5, 0.2, 0.3], {"payoffs": PUSH}, "event 0: probabilities"),
+        ([], {"payoffs": PUSH}, "a row for each event"),
+        ([[1]], {"payoffs": kc.table([[1.01]], "x asset"), "leverage": 2}, "riskless rate"),
+    ],
+)
+def test_bad_payoffs(chances, options, message):
+    with pytest.raises(kc.ModelError, match=message):
+        kc.slate(chances, **options)
+
+
+def test_too_many_payoffs():
+    with pytest.raises(kc.TooLargeError, match="3,001 events"):
+        kc.slate([[0.5, 0.2, 0.3]] * 3001, payoffs=PUSH)
+    for shape, what in (((3001, 1), "outcomes"), ((2, 3001), "assets")):
+        with pytest.raises(kc.TooLargeError, match=f"3,001 {what}"):
+            kc.slate([[1 / shape[0]] * shape[0]], payoffs=kc.table(np.ones(shape), "x asset"))
+
+
+@pytest.mark.parametrize("chances", [[0.6, 0.6], [[0.6, 0.4]] * 2])
+def test_half_a_slate(chances):
+    whole = kc.slate(chances, 2, max_stake=0.15)
+    half = whole.scaled(0.5)
+    close(half.stakes, whole.stakes / 2)
+    close([half.cash, half.growth], [0.85, 0.36 * np.log(1.15) + 0.16 * np.log(0.85)])
+    close(half.certificate.gap, whole.growth - half.growth)
+    assert (list(whole.binding), half.binding) == (["max_stake"], {})
+    with pytest.raises(kc.ModelError, match=r"scaled by 0\.1.*min_stake"):
+        kc.slate(chances, 2, min_stake=0.05).scaled(0.1)

@@ -72,7 +72,7 @@ def test_wealth_and_backtest():
     coin = kc.Market(2, horizon=10, odds=2)
     ax = drawn(kc.plot.wealth, coin, [1, 0], {LABELS[0]: [0.75, 0.25]}, paths=5, rng=0)
     close(ax.lines[2].get_ydata(), np.arange(11) * np.log(1.5))
-    record = kc.backtest(events_of(season(200)[0]), FEATURES)
+    record = kc.backtest(events_of(season(200)[0], group="day"), FEATURES)
     close(drawn(kc.plot.backtest, record).lines[1].get_ydata(), record.log_wealth["plug-in"])
 
 
