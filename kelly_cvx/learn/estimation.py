@@ -20,11 +20,12 @@ from kelly_cvx.model.expectations import ratio
 from kelly_cvx.model.market import Market
 from kelly_cvx.model.statistics import Comparable, Conditional, Statistic
 from kelly_cvx.numerics import sparse
-from kelly_cvx.numerics.arrays import Array, check_entries
-from kelly_cvx.numerics.confidence import any_count
+from kelly_cvx.numerics.arrays import TINY, Array, check_entries
+from kelly_cvx.numerics.confidence import any_count, any_count_by_variance
 from kelly_cvx.numerics.matrices import dense
 
 MAX_INTERVALS = 2000
+_FALSE_ALARM = 5e-4  # the chance that independent rounds are refused as persistent
 
 
 def estimate(
@@ -62,7 +63,8 @@ def estimate(
         sequence's first round unused.
     state : str, optional
         What the law may depend on. The default is ``"x_prev y"``, or ``"y"`` for a market
-        without ``previous``. Fewer names give narrower intervals on a stronger assumption.
+        without ``previous``. Fewer names give narrower intervals on a stronger assumption. Under
+        the default ``"y"``, a record whose outcomes plainly persist is refused.
 
     Returns
     -------
@@ -72,7 +74,8 @@ def estimate(
     Examples
     --------
     >>> coin = kc.Market(["heads", "tails"], odds=2)
-    >>> kc.estimate(coin, {"heads": lambda x: x == "heads"}, xs=["heads"] * 70 + ["tails"] * 30)
+    >>> tosses = (["heads", "heads", "tails"] * 3 + ["heads"]) * 10
+    >>> kc.estimate(coin, {"heads": lambda x: x == "heads"}, xs=tosses)
     [Constraint: 0.543043 <= heads <= 0.831716]
     """
     instance_of(market, "market", Market)
@@ -92,8 +95,9 @@ def estimate(
         raise ModelError("xs has no round with a known x_prev: give previous=, or longer sequences")
     possible = _possible(market, shape, counts)
 
+    named = list(_named(market, features, shape))
     found: list[tuple[str, int, Array, Array]] = []  # name, state, values, outcomes that count
-    for name, values, given in _named(market, features, shape):
+    for name, values, given in named:
         counted = (given > 0) & possible[..., None]
         least = np.where(counted, values, np.inf).min(axis=0)
         varies = np.argwhere(np.where(counted, values, -np.inf).max(axis=0) > least)
@@ -110,6 +114,9 @@ def estimate(
             label = name if values.shape[2] == 1 else f"{name}[{k}]"
             found.append((label, s, values[:, s, k], counted[:, s, k]))
 
+    if state is None and axes.previous is None:
+        _refuse_persistence(named, counts, rounds)
+
     labels, states, by_outcome, masks = zip(*found, strict=True)
     value, mask = np.array(by_outcome), np.array(masks)
     least, most = (
@@ -117,8 +124,14 @@ def estimate(
         np.where(mask, value, -np.inf).max(axis=1),
     )
     seen, span = counts[:, list(states)].T * mask, most - least
-    total = (seen * (value - least[:, None])).sum(axis=1) / span
-    low, high = any_count(total, seen.sum(axis=1), risk / len(found))
+    unit = np.where(mask, (value - least[:, None]) / span[:, None], 0.0)
+    low, high = any_count((seen * unit).sum(axis=1), seen.sum(axis=1), risk / len(found))
+    # That bound takes a feature to vary as much as a coin, which only one with two values does.
+    graded = ((unit > 0) & (unit < 1)).any(axis=1)
+    if graded.any():
+        low[graded], high[graded] = any_count_by_variance(
+            unit[graded], seen[graded], risk / len(found)
+        )
     constraints = []
     for i, s in enumerate(states):
         cells = (np.arange(outcomes) * counts.shape[1] + s, np.zeros(outcomes, dtype=int))
@@ -161,7 +174,7 @@ def estimate_dynamics(
         What the next signal depends on, from ``x_prev``, ``y`` and ``x``.
     pseudocount : float, default 0.5
         Added to every count, so that a transition is not ruled out for being unseen. With 0 it is,
-        by the bounds too.
+        by the bounds too. No record can prove that, so the table's ``confidence`` is then 0.
     confidence : float, default 0.995
         The chance that all the bounds hold. :func:`estimate` counts the rest against its own.
 
@@ -191,7 +204,38 @@ def estimate_dynamics(
     lower, upper = (side[place].reshape(counts.shape) for side in sides)
     lower, upper = np.minimum(lower, chances), np.maximum(upper, chances) * (chances > 0)
     keys = tuple(as_keys(labels[name[0]].names) for name in names)
-    return EstimatedTable(Labelled(chances, keys), names, lower, upper, confidence)
+    held = confidence if chances.all() else 0.0
+    return EstimatedTable(Labelled(chances, keys), names, lower, upper, held)
+
+
+def _refuse_persistence(
+    features: list[tuple[str, Array, Array]], counts: Array, rounds: dict[str, tuple[Array, int]]
+) -> None:
+    """Refuse a record in which a feature's surprise tends to repeat that of the round before.
+
+    If rounds are independent given their signals, the products of successive surprises have mean
+    zero, and their sum over the root of their sum of squares is about standard normal.
+    """
+    from scipy.special import ndtri  # slow to import, and most programs never need it
+
+    x, y, follows = rounds["x"][0], rounds["y"][0], rounds["t"][0][1:] > 0
+    plainly = -ndtri(_FALSE_ALARM / sum(values.shape[2] for _, values, _ in features))
+    for name, values, given in features:
+        weights = counts[..., None] * given
+        means = (weights * values).sum(axis=0) / np.maximum(weights.sum(axis=0), TINY)
+        # A mean is rounded, which must not give a feature that never varied the same surprise.
+        least = values.min(axis=0, where=weights > 0, initial=np.inf)
+        varied = ((values > least) & (weights > 0)).any(axis=0)
+        for surprises in np.moveaxis((values - means) * given * varied, 2, 0):
+            by_round = surprises[x, y]
+            products = (by_round[1:] * by_round[:-1])[follows]
+            if products.sum() > plainly * np.linalg.norm(products):
+                raise ModelError(
+                    f"in this record, feature {name} plainly depends on the round before, so "
+                    "intervals that take each round as a fresh draw would be too narrow. Give the "
+                    "market previous=, the outcome before its first round. If the rounds are "
+                    "independent and only listed out of order, say so with state='y'"
+                )
 
 
 def _risk_left(market: Market, confidence: Any) -> float:

@@ -171,10 +171,14 @@ def _notes(problem: Problem, answer: Answer, empty: tuple[int, ...]) -> tuple[st
             "be a sure gain, even with borrowed money. A payoff is what comes back from one unit "
             "staked: if these are prices, divide each by the one before."
         )
-    if confidence := problem.compiled.market.confidence:
+    if (confidence := problem.compiled.market.confidence) is not None:
         notes.append(
             "The dynamics were estimated. The guarantee covers every law of the signals within "
-            f"bounds that hold with confidence {confidence:g}."
+            + (
+                f"bounds that hold with confidence {confidence:g}."
+                if confidence
+                else "bounds that hold with no confidence: pseudocount=0 rules out unseen moves."
+            )
         )
     return tuple(notes)
 

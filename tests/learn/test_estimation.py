@@ -87,7 +87,7 @@ def test_bad_records(changes, message):
 
 
 def test_the_risk_is_shared_among_the_intervals():
-    die, xs = kc.Market(3, odds=3), [0] * 50 + [1] * 30 + [2] * 20
+    die, xs = kc.Market(3, odds=3), [0, 1, 0, 2, 0, 1, 0, 2, 0, 1] * 10
     first, _ = kc.estimate(die, [lambda x: x == 0, lambda x: x == 1], xs=xs, confidence=0.9)
     (alone,) = kc.estimate(die, lambda x: x == 0, xs=xs, confidence=0.95)
     close([first.lower, first.upper], [alone.lower, alone.upper])
@@ -108,7 +108,7 @@ def test_previous_is_the_state_of_each_first_round():
 
 
 def test_the_ends_of_an_interval_are_where_the_mixture_reaches_one_over_the_risk():
-    (known,) = kc.estimate(kc.Market(2, odds=2), lambda x: x, xs=[1] * 70 + [0] * 30)
+    (known,) = kc.estimate(kc.Market(2, odds=2), lambda x: x, xs=[1] * 70 + [0] * 30, state="y")
     for p in (known.lower[0], known.upper[0]):
         mixed = 0.1 * betabinom.pmf(70, 100, 0.5, 0.5) + sum(
             share * betabinom.pmf(70, 100, strength * p, strength * (1 - p))
@@ -170,3 +170,66 @@ def test_estimated_dynamics_are_matched_by_label():
     close(*growths)
     with pytest.raises(kc.ModelError, match="unknown label"):
         kc.Market(["a", "b"], ["s", "t"], 3, 2, moves, 0.5)
+
+
+def streaks(rounds, stay, seed):
+    return np.cumsum(np.random.default_rng(seed).random(rounds) > stay) % 2
+
+
+@pytest.mark.parametrize("stay", [0.6, 0.75, 0.9, 0.97])
+def test_outcomes_that_persist_are_refused_or_covered(stay):
+    def misses(seed):
+        try:
+            (known,) = kc.estimate(kc.Market(2, odds=2), lambda x: x, xs=streaks(300, stay, seed))
+        except kc.ModelError:
+            return False
+        return not known.lower[0] <= 0.5 <= known.upper[0]
+
+    assert np.mean([misses(seed) for seed in range(60)]) <= 0.05
+
+
+def test_persistence_needs_previous_or_the_users_own_claim():
+    coin, xs = kc.Market(2, odds=2), streaks(500, 0.8, 0)
+    with pytest.raises(kc.ModelError, match="previous="):
+        kc.estimate(coin, lambda x: x, xs=xs)
+    assert len(kc.estimate(coin, lambda x: x, xs=xs, state="y")) == 1
+    assert len(kc.estimate(kc.Market(2, odds=2, previous=0), lambda x: x, xs=xs)) == 2
+    assert len(kc.estimate(coin, lambda x: x, xs=xs[:, None])) == 1  # each a sequence of its own
+
+
+def test_what_the_signal_explains_is_no_persistence():
+    market = kc.Market(3, 2, odds=3, initial=[0.5, 0.5])
+    for seed in range(30):
+        ys = streaks(500, 0.98, seed)
+        xs = np.where(np.random.default_rng([seed, 1]).random(500) < 0.9, ys, 2)
+        assert len(kc.estimate(market, lambda x: x, xs=xs, ys=ys)) == 2
+    assert kc.estimate(kc.Market(2, odds=2), lambda x: 0.7 - 0.6 * x, xs=[0] * 333)
+
+
+@pytest.mark.parametrize("rounds", [2000, 5000, 100_000])
+def test_an_interval_adapts_to_the_variance(rounds):
+    returns = np.linspace(-0.12, 0.12, 97)
+    drawn = 0.008 * np.random.default_rng(0).standard_t(4, rounds)
+    xs = np.abs(drawn[:, None] - returns).argmin(axis=1)
+    (known,) = kc.estimate(kc.Market(97, odds=97), lambda x: returns[x], xs=xs)
+    of_a_fixed_sample = 2 * 1.96 * returns[xs].std() / np.sqrt(rounds)
+    assert 1.2 < (known.upper[0] - known.lower[0]) / of_a_fixed_sample < 2.05
+
+
+def test_its_ends_are_where_a_gambler_reaches_two_over_the_risk():
+    values, counts = np.array([0, 0.2, 1]), np.array([30, 60, 10])
+    xs = np.repeat([0, 1, 2], counts)
+    (known,) = kc.estimate(kc.Market(3, odds=3), lambda x: values[x], xs=xs, state="y")
+    stakes = 0.9 * 0.6 ** np.arange(24)[:, None]
+    for payout in (values / known.lower[0], (1 - values) / (1 - known.upper[0])):
+        close(np.prod((1 + stakes * (payout - 1)) ** counts, axis=1).mean(), 40, 1e-6)
+
+
+def test_ruling_out_what_was_never_seen_has_no_confidence():
+    seen, unseen = (
+        kc.estimate_dynamics(1, 2, xs=[0] * 5, ys=ys, given="y", pseudocount=0)
+        for ys in ([0, 0, 1, 1, 0], [0, 0, 1, 0, 1])
+    )
+    assert (seen.confidence, unseen.confidence) == (0.995, 0)
+    notes = " ".join(kc.solve(kc.Problem(kc.Market(1, 2, 2, 1.5, unseen, [1, 0]))).notes)
+    assert "with no confidence" in notes
