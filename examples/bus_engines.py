@@ -11,12 +11,26 @@ import argparse
 import math
 
 import numpy as np
-import pandas as pd
+from spreadsheets import as_numbers, read_cells
 
 import kelly_cvx as kc
 
 STATES, DISCOUNT = 90, 0.9999
 COLUMNS = ["group", "bus_id", "period", "mileage_bin", "replaced"]
+
+
+def read_records(path):
+    """Give each bus's months in order."""
+    cells = read_cells(path).rename(columns=str.lower)
+    if missing := [name for name in COLUMNS if name not in cells]:
+        raise ValueError(f"{path}: the first line names no filled column {', '.join(missing)}")
+    records = as_numbers(cells[COLUMNS])
+    for name, column in records.items():
+        for row in records.index[column % 1 != 0]:
+            raise ValueError(f"{row}: {name} is blank, or is not a whole number")
+    for row in records.index[records.duplicated(["bus_id", "period"])]:
+        raise ValueError(f"{row}: this bus has an earlier row for the same period")
+    return records.astype(int).sort_values(COLUMNS[:3])
 
 
 def mileage_dynamics(records):
@@ -47,7 +61,7 @@ if __name__ == "__main__":
     parser.add_argument("--groups", type=int, nargs="+", default=[4], help="of buses; 4 by default")
     options = parser.parse_args()
     try:
-        records = pd.read_csv(options.file, usecols=COLUMNS)
-        print(estimate(records[records.group.isin(options.groups)].sort_values(COLUMNS[:3])))
+        records = read_records(options.file)
+        print(estimate(records[records.group.isin(options.groups)]))
     except (OSError, ValueError) as error:
         parser.error(str(error))

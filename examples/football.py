@@ -7,11 +7,12 @@ the robust rule is protection from error in estimation, and mostly that means de
 """
 
 import argparse
-import csv
+import re
 import sys
 import warnings
 
 import pandas as pd
+from spreadsheets import DAY_FIRST, as_dates, read_cells
 
 import kelly_cvx as kc
 
@@ -28,16 +29,7 @@ FEATURES = {
 
 def read(path, bookmaker):
     """Give a file's matches, indexed by the file and the line."""
-    frame = pd.read_csv(
-        path,
-        sep=None,
-        engine="python",
-        usecols=lambda _: True,  # which lets a row run on past the last name
-        index_col=False,
-        dtype=str,
-        encoding="utf-8-sig",
-        encoding_errors="replace",
-    ).rename(columns=lambda name: name.strip().upper())
+    frame = read_cells(path).rename(columns=str.upper)
     result = next((name for name in RESULTS if name in frame), None)
     if result is None or "DATE" not in frame:
         sys.exit(f"{path}: the first line must name the columns, among them Date, and FTR or Res")
@@ -50,16 +42,7 @@ def read(path, bookmaker):
     print(f"Prices from {bookmaker}")
     frame = frame[["DATE", result, *(bookmaker + outcome for outcome in "HDA")]]
     frame.columns = ["date", "result", "home", "draw", "away"]
-    frame.index = f"{path}:" + (frame.index + 2).astype(str)
-    # The site writes the day first, with years of two or four digits.
-    text = frame.date.fillna("").str.strip()
-    dates = [
-        pd.to_datetime(text, format=f, errors="coerce") for f in ("%d/%m/%y", "%d/%m/%Y", "ISO8601")
-    ]
-    frame["date"] = dates[0].fillna(dates[1]).fillna(dates[2])
-    for line in frame.index[frame.date.isna() & (text != "")]:
-        sys.exit(f"{line}: the date {text[line]!r} is neither day/month/year nor year-month-day")
-    return frame
+    return frame.assign(date=as_dates(frame.date, [DAY_FIRST]))  # as the site writes them
 
 
 def main():
@@ -73,14 +56,10 @@ def main():
             odds = {"H": "home", "D": "draw", "A": "away"}
             events = kc.Events.from_frame(frame, odds=odds, result="result", group="date")
         print(events, kc.fit(events, FEATURES), kc.backtest(events, FEATURES), sep="\n\n")
-    except (
-        kc.KellyError,
-        OSError,
-        csv.Error,
-        pd.errors.ParserError,
-        pd.errors.EmptyDataError,
-    ) as error:
-        sys.exit(str(error))
+    except (kc.KellyError, OSError, ValueError) as error:
+        # Advice such as "give void=" is about arguments that this script does not have.
+        cause, *advice = re.split(r"(?<=[.?]) (?=[A-Z])", str(error))
+        sys.exit(" ".join([cause, *(sentence for sentence in advice if "=" not in sentence)]))
 
 
 if __name__ == "__main__":

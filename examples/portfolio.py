@@ -11,20 +11,38 @@ import sys
 from importlib.metadata import PackageNotFoundError, distribution
 
 import numpy as np
-import pandas as pd
+from spreadsheets import as_dates, as_numbers, read_cells
 
 import kelly_cvx as kc
 
 PAST_DAYS, YEAR, CAP = 5000, 252, 0.15
 
+
+def read_prices(path):
+    """Give the prices in order of time, with one row a day."""
+    cells = read_cells(path)
+    if cells.shape[1] < 2:
+        raise ValueError(f"{path}: the first line must name the date's column, and then the stocks")
+    days, prices = as_dates(cells.iloc[:, 0]), as_numbers(cells.iloc[:, 1:])
+    for row, day in days[days.duplicated()].items():
+        raise ValueError(f"{row}: {day:%Y-%m-%d} has an earlier row too")
+    for row in prices.index[(prices <= 0).any(axis="columns")]:
+        raise ValueError(f"{row}: a price must be positive. Leave an unknown one blank")
+    return prices.set_index(days).sort_index()
+
+
 try:
     path = sys.argv[1:] or [
         distribution("skfolio").locate_file("skfolio/datasets/data/sp500_dataset.csv.gz")
     ]
-    prices = pd.read_csv(path[0], index_col=0, parse_dates=True).sort_index()
+    prices = read_prices(path[0])
 except (PackageNotFoundError, OSError) as error:
     sys.exit(f"{error}\n\n{__doc__}")
+except ValueError as error:
+    sys.exit(str(error))
 payoffs = (prices / prices.shift()).dropna()
+if left_out := len(prices) - 1 - len(payoffs):
+    print(f"{left_out:,} days are left out, since they or the days before lack a price.")
 if len(payoffs) <= PAST_DAYS:
     sys.exit(
         f"There are {len(payoffs):,} days with every price, and more than {PAST_DAYS:,} are needed"

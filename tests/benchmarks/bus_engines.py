@@ -1,11 +1,13 @@
 """Rust's bus engines, from the records that econirl ships to estimates with standard errors."""
 
 import importlib.util
+import sys
 from pathlib import Path
 
 import pandas as pd
 
-from examples.bus_engines import DISCOUNT, STATES, estimate, mileage_dynamics
+sys.path.append(str(Path(__file__).parents[2] / "examples"))  # which import their neighbours
+from bus_engines import DISCOUNT, STATES, estimate, mileage_dynamics
 
 
 def _records():

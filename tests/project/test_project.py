@@ -9,8 +9,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 
 import kelly_cvx as kc
+from examples.spreadsheets import as_dates
 from tests.events.books import season
 
 ROOT = Path(__file__).parents[2]
@@ -70,6 +72,10 @@ def test_the_football_example(tmp_path):
     assert run("examples/football.py", tmp_path / "league.csv").stdout == printed.replace(
         "B365", "WH"
     )
+    other.assign(FTR="?").to_csv(tmp_path / "league.csv", index=False)
+    refusal = run("examples/football.py", tmp_path / "league.csv").stderr
+    assert "no outcome's label" in refusal
+    assert "void=" not in refusal
     assert (
         "It has: WH"
         in run("examples/football.py", "--bookmaker=PS", tmp_path / "league.csv").stderr
@@ -93,15 +99,44 @@ def test_the_bus_example_recovers_the_costs_of_simulated_buses(tmp_path):
     for name, cost in (("replacement", 6), ("upkeep", 4)):
         weight, error = map(float, re.search(rf"{name} (.*)", printed)[1].split())
         assert abs(weight - cost) < 3 * error < cost / 2
-    assert "missing.csv" in run("examples/bus_engines.py", "missing.csv").stderr
+    records.loc[5, "group"] = None
+    records.to_csv(tmp_path / "buses.csv", index=False)
+    assert ":7: group is blank" in run("examples/bus_engines.py", tmp_path / "buses.csv").stderr
 
 
 def test_the_portfolio_example(tmp_path):
     returns = np.random.default_rng(0).normal(8e-4, 0.02, (5100, 8))
     days = pd.bdate_range("2000-01-03", periods=len(returns))
-    pd.DataFrame(np.exp(returns.cumsum(axis=0)), days, list("ABCDEFGH")).to_csv(tmp_path / "p.csv")
+    prices = pd.DataFrame(np.exp(returns.cumsum(axis=0)), days, list("ABCDEFGH"))
+    prices.to_csv(tmp_path / "p.csv")
     printed = run("examples/portfolio.py", tmp_path / "p.csv").stdout
     guaranteed = [float(line.split()[1]) for line in printed.splitlines()[3:8]]
     assert guaranteed == sorted(guaranteed, reverse=True)
     assert guaranteed[0] > 0.1
-    assert "missing.csv" in run("examples/portfolio.py", "missing.csv").stderr
+    prices[::-1].to_csv(tmp_path / "p.csv", date_format="%m/%d/%Y")
+    assert run("examples/portfolio.py", tmp_path / "p.csv").stdout == printed
+    pd.concat([prices, prices[:1]]).to_csv(tmp_path / "p.csv")
+    assert (
+        "2000-01-03 has an earlier row" in run("examples/portfolio.py", tmp_path / "p.csv").stderr
+    )
+
+
+@pytest.mark.parametrize(
+    "form", ["%d.%m.%Y", "%d-%b-%y", "%d/%m/%Y %H:%M", "%m/%d/%y", "%Y-%m-%dT%H:%M:%S", "%b %d, %Y"]
+)
+def test_the_examples_read_dates_as_people_save_them(form):
+    days = pd.Series(pd.date_range("2023-08-11", periods=30))
+    assert (as_dates(days.dt.strftime(form)) == days).all()
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["2023-08-11", "Total"], "'Total' is not a date"),
+        (["13/08/2023", "08/14/2023"], "'08/14/2023' is not a date"),
+        (["10/12/2001", "11/12/2001"], "the day or the month first"),
+    ],
+)
+def test_and_guess_at_none(cells, message):
+    with pytest.raises(ValueError, match=message):
+        as_dates(pd.Series(cells))
