@@ -21,7 +21,7 @@ from kelly_cvx.inputs.values import Dependence
 from kelly_cvx.numerics import sparse
 from kelly_cvx.numerics.arrays import Array
 from kelly_cvx.numerics.linear import solver
-from kelly_cvx.numerics.markov import ALMOST_ONE, expected_visits, long_run_shares
+from kelly_cvx.numerics.markov import ALMOST_ONE, discounted_shares, long_run_shares
 from kelly_cvx.numerics.matrices import Sparse
 
 MAX_ITERATIONS = 200
@@ -63,9 +63,7 @@ class Loop(Chain):
         law, estimate = mass.law, mass.nodes[0]
         chain = self.moves(law)[0].under(law[0])
         if not self.process.long_run:
-            exits, visits = np.full(len(estimate), 1 - self.discount), self.weights[0] * estimate
-            shares, _, error = expected_visits(self.discount * chain, exits, self.initial, visits)
-            return self._mass(law, shares, error)
+            return self._mass(law, *discounted_shares(chain, self.discount, self.initial, estimate))
         # Within one end component any mixture of the law's closed classes can be attained, by
         # taking ever longer turns in each. Uncertain signals may leave no way between them.
         start = self.initial if self.bounds else estimate

@@ -60,6 +60,25 @@ def expected_visits(P: Sparse, exits: Array, start: Array, estimate: Array | Non
     return Visits(estimate / total, total, error)
 
 
+def discounted_shares(
+    P: Sparse, discount: float, start: Array, estimate: Array
+) -> tuple[Array, float]:
+    """Give each state's share of the discounted visits, and a bound on their summed errors.
+
+    They are also the long-run shares of a chain that starts again with the chance 1 - discount.
+    That view gives the better bound if the chain mixes in far fewer rounds than the discount spans.
+    """
+    exits = np.full(len(start), 1 - discount)
+    shares, _, error = expected_visits(discount * P, exits, start, estimate / (1 - discount))
+    if error > _TOLERABLE_ERROR:
+        blocks = [[discount * P, exits[:, None]], [start[None], None]]
+        first, likely = np.append(start, 0.0), np.append(estimate, 0.0)
+        restarting, own_error = long_run_shares(sparse.block_array(blocks).tocsr(), first, likely)
+        if own_error * (2 - discount) < error:  # the state between two runs is left out
+            return restarting[:-1] * (2 - discount), own_error * (2 - discount)
+    return shares, error
+
+
 def long_run_shares(P: Sparse, start: Array, estimate: Array) -> tuple[Array, float]:
     """Give each state's share of a long run from ``start``, and a bound on their summed errors.
 

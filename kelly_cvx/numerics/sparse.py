@@ -9,6 +9,7 @@ import sys
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from scipy.sparse import block_array as block_array
     from scipy.sparse import coo_array as coo_array
     from scipy.sparse import csc_array as csc_array
     from scipy.sparse import csr_array as csr_array

@@ -37,6 +37,19 @@ def as_typed(number: float) -> Fraction:
     return fraction if is_shorter else Fraction(decimal)
 
 
+def as_computed(number: float) -> Fraction:
+    """Read a sum or a product of typed numbers, without the rounding in its last two digits.
+
+    Examples
+    --------
+    >>> [str(as_computed(number)) for number in (0.1 + 0.2, 0.7 * 0.1, 1 / 3)]
+    ['3/10', '7/100', '1/3']
+    """
+    rounded = float(f"{number:.15g}")
+    is_shorter = len(repr(rounded)) + 2 + _FEWER_DIGITS <= len(repr(float(number)))
+    return as_typed(rounded if is_shorter else number)
+
+
 def simplest_between(low: Fraction, high: Fraction) -> Fraction:
     """Give the fraction with the least denominator in an interval, by continued fractions."""
     (a, b), (c, d) = low.as_integer_ratio(), high.as_integer_ratio()  # the interval is [a/b, c/d]

@@ -21,7 +21,7 @@ from kelly_cvx.model.statistics import Conditional
 from kelly_cvx.model.terms import Expectation, Term
 from kelly_cvx.numerics.arrays import EPSILON
 from kelly_cvx.numerics.matrices import dense
-from kelly_cvx.proof.rational import as_typed, to_text
+from kelly_cvx.proof.rational import as_computed, as_typed, to_text
 from kelly_cvx.proof.verify import MAX_CELLS, Tree, Vector
 
 MAX_ROWS = 200
@@ -239,7 +239,7 @@ class _Unrolling:
         for k, name in enumerate(names):
             given = {"lower": constraint.lower[k], "upper": constraint.upper[k]}
             bounds = {
-                side: as_typed(bound) - as_typed(constants[k])
+                side: as_typed(bound) - as_computed(constants[k])
                 for side, bound in given.items()
                 if math.isfinite(bound)
             }
@@ -301,7 +301,7 @@ class _Unrolling:
             values = dict.fromkeys(range(term.values.width), mean)
         weight = self._weight if term.at is None else self._discount**term.at
         divisor = 1 if term.weight is None else weight
-        return {k: as_typed(term.factor[k]) * value / divisor for k, value in values.items()}
+        return {k: as_computed(term.factor[k]) * value / divisor for k, value in values.items()}
 
     # The user's quantities.
 

@@ -27,6 +27,7 @@ from typing import Any
 
 FORMAT, VERSION = "kelly_cvx proof", 1
 MAX_BYTES, MAX_CELLS, MAX_PLACES, MAX_DIGITS = 50_000_000, 10_000, 250, 4000
+MAX_WORK = 10**12  # entries of cells, times the square of the longest number's length
 NUMBER = re.compile(rf"-?[0-9]{{1,{MAX_DIGITS}}}([./][0-9]{{1,{MAX_DIGITS}}})?")
 DAMAGE = ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError
 Tree = dict[str, Any]  # a JSON object, with fractions for its leaves
@@ -200,6 +201,9 @@ def verify(content: bytes) -> str:
         nodes, cash = file["problem"]["nodes"], file["problem"].pop("cash")
         cells = sum(map(len, nodes.values()))
         require(cells <= MAX_CELLS, f"the problem has more than {MAX_CELLS:,} cells")
+        entries = sum(len(part) for n in nodes.values() for c in n.values() for part in c.values())
+        longest = max(map(len, re.findall(r"[0-9./]+", json.dumps(file))))
+        require(entries * longest**2 <= MAX_WORK, "the numbers are too long for so many cells")
         require(isinstance(cash, bool), "cash is neither true nor false")
         problem, witness = exact(file["problem"]) | {"cash": cash}, exact(file["witnesses"])
         places = int(witness["places"])

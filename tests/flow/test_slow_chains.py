@@ -9,8 +9,9 @@ from scipy import sparse
 
 import kelly_cvx as kc
 from kelly_cvx.flow.fold import Fold
+from kelly_cvx.flow.steering import Steered, Steering
 from kelly_cvx.numerics import markov
-from tests.support import close, first, seeds
+from tests.support import close, first, laid_out, seeds
 
 RATE = sum(p * math.log(1.9 * p) + (1 - p) * math.log(1.9 * (1 - p) / 0.9) for p in (0.6, 0.8)) / 2
 
@@ -184,3 +185,22 @@ def test_long_run_shares_against_exact_fractions(seed):
         system[i] /= system[i, i]
         system -= np.outer(system[:, i] * (np.arange(size) != i), system[i])
     assert np.abs(shares - system[:, -1].astype(float)).sum() <= error + 1e-15 < 1e-9
+
+
+def test_a_large_chain_that_mixes_quickly_may_have_any_discount():
+    states, rng = 3000, np.random.default_rng(0)
+    targets = np.c_[(np.arange(states) + 1) % states, rng.permutation(states)].ravel()
+    moves = sparse.csr_array((np.full(2 * states, 0.5), (np.arange(2 * states) // 2, targets)))
+    dynamics = kc.table(moves, "y y_next")
+    market = kc.Market(2, states, math.inf, 2, dynamics, 1 / states, discount=1 - 1e-8)
+    third = market.prob(kc.table(np.arange(states) % 3 == 0, "y"))
+    close(kc.expected(third, [0.5, 0.5]), 1 / 3, 1e-10)  # each state is entered as often as left
+
+
+def test_signals_that_are_steered_to_stay_never_leave_the_first():
+    anywhere = kc.interval(0, kc.table(np.ones((2, 2, 2)), "y x y_next"))
+    flow = laid_out(kc.Problem(kc.Market(2, 2, math.inf, 2, anywhere, [1, 0]))).flow
+    (bounds,) = flow.bounds
+    staying = Steering(bounds, np.broadcast_to(np.eye(2)[:, None], (2, 2, 2)))
+    mass = flow.forward(Steered(flow.implied, [staying]))
+    close(flow.checked(mass._replace(nodes=[np.full(2, 0.5)])).nodes[0], [1, 0])

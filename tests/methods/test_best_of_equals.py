@@ -8,6 +8,7 @@ import pytest
 
 import kelly_cvx as kc
 from kelly_cvx.methods import slopes, vanishing
+from kelly_cvx.primal.drawdown_steps import refined
 from tests.support import EXACT, close
 
 PUSH = kc.table([[1.95], [1], [0]], "x asset")
@@ -129,3 +130,14 @@ def test_a_slope_that_cannot_be_found_is_nan(monkeypatch):
     solution = kc.solve(kc.Problem(market, market.transport([0.6, 0.3, 0.1]) <= 0))
     monkeypatch.setattr(slopes, "maximise", fail)
     assert math.isnan(solution.multipliers[0])
+
+
+def test_a_refinement_that_earns_less_is_not_taken(monkeypatch):
+    def spoilt(*arguments):
+        better = refined(*arguments)
+        return better._replace(stakes=[stakes / 100 for stakes in better.stakes])
+
+    monkeypatch.setattr("kelly_cvx.methods.staking.refined", spoilt)
+    market = kc.Market(2, odds=[2, 1])
+    solution = kc.solve(kc.Problem(market, market.prob([1, 0]) >= 0.5001, drawdown=(0.7, 0.1)))
+    assert solution.bet()[0] > 2e-5

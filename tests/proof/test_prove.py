@@ -10,7 +10,7 @@ import pytest
 
 import kelly_cvx as kc
 from kelly_cvx.model.features import Features
-from kelly_cvx.proof import search, stakes
+from kelly_cvx.proof import masses, multipliers, search, stakes, tabulate, verify
 from kelly_cvx.proof.rational import as_typed, simplest_between, to_text
 from tests.proof.rational_problems import Generated
 from tests.support import forecast, seeds, weather
@@ -275,3 +275,49 @@ def test_stakes_just_past_the_limits_are_moved_onto_them():
     assert (sum(exact.values()), sum(map(abs, exact.values()))) == (1, 2)
     assert exact["a"] <= Fraction(5, 4)
     assert all(abs(exact[asset] - rough[asset]) < 10 * tiny for asset in rough)
+
+
+def test_arithmetic_on_a_statistic_leaves_the_problem_as_it_was_typed():
+    coin = kc.Market(2, odds=2)
+    p = coin.prob([1, 0])
+    plain, *others = (
+        kc.prove(kc.Problem(coin, known))
+        for known in (p >= 0.6, p + 0.1 + 0.2 >= 0.9, p * 0.1 * 3 >= 0.18, p * 0.7 * 0.1 >= 0.042)
+    )
+    assert all(abs(proof.lower - plain.lower) < 1e-29 for proof in others)
+
+
+@pytest.mark.parametrize("limit", [(tabulate, "MAX_ENTRIES"), (verify, "MAX_BYTES")])
+def test_a_proof_that_would_be_too_large_is_refused(limit, monkeypatch):
+    monkeypatch.setattr(*limit, 2)
+    with pytest.raises(kc.TooLargeError):
+        kc.prove(kc.Problem(COIN, HEADS >= 0.6))
+
+
+def test_a_repair_that_needs_a_negative_mass_is_no_law(monkeypatch):
+    negative = {"heads": Fraction(11, 10), "tails": Fraction(-1, 10)}
+    monkeypatch.setattr(masses, "_carried", lambda p, *_: dict.fromkeys(p["nodes"], negative))
+    with pytest.raises(kc.ConvergenceError, match="no law was found"):
+        kc.prove(kc.Problem(COIN, HEADS >= 0.6))
+
+
+def test_stakes_that_round_to_ruin_are_mixed_with_safe_ones():
+    cells = {"win": {"pays": {"a": Fraction(2)}}, "loss": {"pays": {}}}
+    assert 0.999 < stakes.solvent(cells, {"a": Fraction(1)}, {"a": Fraction(0)})["a"] < 1
+
+
+def test_each_direction_to_the_edge_outweighs_those_found_after_it():
+    directions = [{"f": 1, "g": 0}, {"f": 0, "g": 1}]
+    theta = multipliers.towards_the_edge({"f": 0, "g": 0}, directions, lambda t: t["g"] >= 8)
+    assert theta == {"f": 64, "g": 8}
+
+
+def test_a_feature_that_is_zero_on_the_face_still_counts_in_its_ball():
+    proof = kc.prove(Generated(402).problem, digits=100)
+    assert proof.upper - proof.lower <= Fraction(1, 10**100)
+
+
+def test_a_newton_step_never_carries_a_multiplier_through_zero():
+    problem = {"intervals": {"f": {"lower": 0}}, "balls": {"ball": {"centre": {"g": 0}}}}
+    stepped = multipliers._stepped(problem, {"f": 1, "g": 1}, {"f": -3, "g": -3}, {})
+    assert stepped == {"f": 0, "g": 0}

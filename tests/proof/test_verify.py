@@ -94,6 +94,14 @@ def long_sum():
     return edited(edits | {f"P nodes last a features {i}": "1" for i in range(len(rows))})
 
 
+def long_numbers():
+    rows = [str(k) for k in range(20_000)]
+    intervals = sound()["problem"]["intervals"] | {row: {} for row in rows}
+    theta = sound()["witnesses"]["theta"] | dict.fromkeys(rows, "0")
+    edits = {"P intervals": intervals, "W theta": theta, "W spare": f"{'9' * 4000}/{'7' * 4000}"}
+    return edited(edits | {"P nodes unreached a features": dict.fromkeys(rows, "1")})
+
+
 # For each step of the verifier: how its failure begins, and a file that fails no other.
 FORGERIES = [
     ("a sum has too many digits", long_sum),
@@ -130,6 +138,13 @@ FORGERIES = [
     ("the multiplier of the leverage", {"W prices last leverage": "-0.1"}),
     ("the prices are too high", {"W prices last outcomes": {"a": "0.51", "b": "0.5"}}),
     ("the prices are too high", {"W prices last outcomes": {"a": "0.05", "b": "0.6"}}),
+    # Only a short sale shows these prices to be too high, and then only a stake of nothing.
+    ("the prices are too high", {"W prices last outcomes": {"a": "0.05", "b": "0.5"}}),
+    (
+        "the prices are too high",
+        {"W prices last": {"outcomes": {"a": "0.4", "b": "0.4"}, "leverage": "0.3"}},
+    ),
+    ("the numbers are too long", long_numbers),
     ("a moment is below", {"P intervals f lower": "0.61"}),
     ("a moment is above", {"P intervals f upper": "0.59"}),
     ("the moments are outside their ball", {"P balls ball centre g": "0.71"}),
