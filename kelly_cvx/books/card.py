@@ -10,6 +10,7 @@ import numpy as np
 
 from kelly_cvx.books.wealth import Wealth
 from kelly_cvx.errors import ConvergenceError
+from kelly_cvx.numerics import sparse
 from kelly_cvx.numerics.arrays import Array
 
 
@@ -54,6 +55,22 @@ class Card:
         worths = np.zeros((self.assets, self.law.shape[1]))
         np.add.at(worths, (asset, event), amount * prices[outcome, event])
         return worths
+
+    def curvature(self, wealth: Wealth, assets: Array, events: Array) -> Array:
+        """Give minus the Hessian of the growth, in the cash and then in some of the stakes."""
+        if self.odds is not None:
+            odds = np.append(1.0, self.odds[assets, events])
+            return np.asarray(wealth.curvature(assets, events) * odds * odds[:, None])
+        # By the chain rule, from the Hessian in what the outcomes pay.
+        outcome, asset, event, amount = self.returns
+        column = np.zeros((self.assets, self.law.shape[1]), dtype=int)
+        column[assets, events] = 1 + np.arange(len(assets))
+        kept = (column[asset, event] > 0) & (amount != 0)
+        paying, row = np.unique(np.c_[outcome, event][kept], axis=0, return_inverse=True)
+        places = np.append(0, 1 + row), np.append(0, column[asset, event][kept])
+        shape = 1 + len(paying), 1 + len(assets)
+        rates = sparse.csr_array((np.append(1.0, amount[kept]), places), shape)
+        return np.asarray(rates.T @ wealth.curvature(*paying.T) @ rates)
 
     def least_wealth(self, stakes: Array) -> float:
         """Give the wealth that is left if every event goes as badly as it can."""

@@ -54,8 +54,9 @@ def rounding_in(growth: float, stakes: Array) -> float:
 class _Program:
     """The stakes are the forced ones, plus what is bought, less what is sold.
 
-    Wealth is written as a floor plus gains, none of them negative, and each a multiple of one
-    variable plus a constant. So it is positive at every step of the interior-point method.
+    Wealth is written as a floor plus gains, none of them negative. Each is a constant plus a
+    positive combination of variables, so wealth is positive at every step of the interior-point
+    method. Without borrowing the floor is the cash, and those variables are the stakes.
     """
 
     def __init__(self, card: Card, limits: Limits) -> None:
@@ -68,28 +69,30 @@ class _Program:
             raise ModelError(
                 f"the stakes that the limits force can lose everything: they leave {least:.6g}"
             )
-        borrows = limits.leverage > 1 or (lower < 0).any()
-        self._cash_is_floor = card.odds is not None and not borrows
-        budget = min(limits.leverage, 1 - _RESERVE) if self._cash_is_floor else limits.leverage
+        self._borrows = bool(limits.leverage > 1 or (lower < 0).any())
+        budget = limits.leverage if self._borrows else min(limits.leverage, 1 - _RESERVE)
         spare = max(budget - np.abs(forced).sum(), _RESERVE)
         # Where nothing may be laid, an event without an edge only adds risk.
-        worthwhile = ((card.worths(law) > 1 + NO_EDGE) | (lower < 0) | (forced > 0)).any(axis=0)
+        has_edge = card.worths(law) > 1 + NO_EDGE
+        self._worthwhile = (has_edge | (lower < 0) | (forced > 0)).any(axis=0)
 
         programs = self.programs = Programs()
         within_budget = programs.rows(np.ones(1, dtype=bool), spare)
         unspent = programs.variables(np.ones(1, dtype=bool), spare / 2)
         programs.add(within_budget, unspent, 1.0)
         self._bought, self._sold = (
-            self._trades(room * worthwhile, spare) for room in (upper - forced, forced - lower)
+            self._trades(room * self._worthwhile, spare)
+            for room in (upper - forced, forced - lower)
         )
         programs.add(within_budget, np.r_[self._bought, self._sold], 1.0)
-        if self._cash_is_floor:
+        if self._borrows:
+            self._floor, self._gains = self._solvency()
+            self._least_floor, self._least_gains = _RESERVE, 0 * law
+            self._paying = Card.of_odds(law, np.where(card.possible, 1.0, np.inf))
+        else:
             self._floor, self._gains = unspent, self._bought
             self._least_floor, self._least_gains = 1 - budget, card.paid(forced)
-            self._rate = card.paid(np.ones(law.shape))
-        else:
-            self._floor, self._gains = self._solvency()
-            self._least_floor, self._least_gains, self._rate = _RESERVE, 0 * law, 1 + 0 * law
+            self._paying = card
         self._varying = np.nonzero(self._gains != ABSENT)
 
     def _variables(
@@ -117,9 +120,8 @@ class _Program:
         likeliest = card.law.argmax(axis=0), np.arange(card.law.shape[1])
         others, theirs = card.possible.copy(), outcome == likeliest[0][event]
         others[likeliest] = False
-        alike = programs.rows(others[..., None], (by_force[likeliest] - by_force)[..., None])[
-            ..., 0
-        ]
+        forced_gap = by_force[likeliest] - by_force
+        alike = programs.rows(others[..., None], forced_gap[..., None])[..., 0]
         programs.add(alike[outcome, event], trades, signs * amount)
         programs.add(alike, gains, -1.0)
         programs.add(alike[:, None, event[theirs]], trades[:, theirs], -signs * amount[theirs])
@@ -134,18 +136,17 @@ class _Program:
         return floor, gains
 
     def _wealth_at(self, point: Array) -> Wealth:
-        gains = self._least_gains + self._rate * picked(point, self._gains)
+        gains = self._least_gains + self._paying.paid(picked(point, self._gains))
         return Wealth(self._card.law, self._least_floor + point[self._floor[0]], gains)
 
     def derivatives(self, point: Array) -> tuple[Array, Entries]:
         """Differentiate minus the growth."""
         wealth, varying = self._wealth_at(point), self._varying
         index = np.concatenate([self._floor, self._gains[varying]])
-        rate = np.append(1.0, self._rate[varying])
         of_floor, of_gains = wealth.prices()
         gradient = np.zeros(len(point))
-        gradient[index] = -rate * np.append(of_floor, of_gains[varying])
-        hessian = wealth.curvature(*varying) * rate * rate[:, None]
+        gradient[index] = -np.append(of_floor, self._paying.worths(of_gains)[varying])
+        hessian = self._paying.curvature(wealth, *varying)
         return gradient, (index.repeat(len(index)), np.tile(index, len(index)), hessian.ravel())
 
     def stakes(self, point: Array) -> Array:
@@ -166,9 +167,11 @@ class _Program:
         """Bound all allowed stakes: by Jensen, E[log w'] <= E[log w] + log E[w' / w] for any w."""
         wealth = self._wealth_at(optimum.point)
         of_cash, of_gains = wealth.prices()
-        if not self._cash_is_floor:
+        if self._borrows:
             # No w' is negative, so adding its expectation under any other law keeps the bound.
             weight, law = optimum.of_signs[self._floor[0]], picked(optimum.of_signs, self._gains)
+            # Multipliers say nothing of an event that was left out. Its own law shows no edge.
+            law = np.where(self._worthwhile, law, self._card.law)
             of_cash, of_gains = of_cash + weight, of_gains + weight * law / law.sum(axis=0)
         worths = self._card.worths(of_gains).reshape(-1, 1)
         greatest = self._limits.greatest_worth(worths, np.array([of_cash]))[0]

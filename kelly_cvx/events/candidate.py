@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kelly_cvx.events.features import Offers
+from kelly_cvx.events.offers import Offers
 from kelly_cvx.events.staking import kellys_stakes, net_returns
 from kelly_cvx.numerics.arrays import TINY, Array
 

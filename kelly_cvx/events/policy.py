@@ -258,6 +258,6 @@ def fit(
     >>> frame = pd.DataFrame({"home": 1.9, "away": 1.9, "won": list("HHA") * 200})
     >>> events = kc.Events.from_frame(frame, odds={"H": "home", "A": "away"}, result="won")
     >>> kc.fit(events, {"home": lambda x: x == "H"}).bet([1.9, 1.9]).stakes.round(2)
-    array([0.17, 0.  ])
+    array([0.23, 0.  ])
     """
     return Policy(Record(events, features, model, confidence, arbitrages))

@@ -17,8 +17,9 @@ import numpy as np
 
 from kelly_cvx.events.candidate import Candidate
 from kelly_cvx.events.events import Events
-from kelly_cvx.events.features import Features, Offers
+from kelly_cvx.events.features import Features
 from kelly_cvx.events.frames import VOID
+from kelly_cvx.events.offers import Offers
 from kelly_cvx.events.staking import kellys_stakes, net_returns, sizing_odds
 from kelly_cvx.inputs.scalars import choice, fraction
 from kelly_cvx.inputs.table import table

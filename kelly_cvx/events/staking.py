@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from kelly_cvx.books.cash import OddsWithCash
-from kelly_cvx.events.features import Offers
+from kelly_cvx.events.offers import Offers
 from kelly_cvx.methods.slate import slate
 from kelly_cvx.numerics.arrays import TINY, Array
 

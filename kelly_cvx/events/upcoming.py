@@ -7,8 +7,9 @@ import numpy as np
 
 from kelly_cvx.errors import ModelError
 from kelly_cvx.events import cells
-from kelly_cvx.events.features import Features, Offers
+from kelly_cvx.events.features import Features
 from kelly_cvx.events.odds import converted
+from kelly_cvx.events.offers import Offers
 from kelly_cvx.events.source import Source
 from kelly_cvx.inputs.labelled import arrange, as_pandas, has_labels, keys_of
 from kelly_cvx.inputs.labels import Labels

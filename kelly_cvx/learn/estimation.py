@@ -15,17 +15,17 @@ from kelly_cvx.inputs.scalars import fraction, instance_of
 from kelly_cvx.inputs.table import Table
 from kelly_cvx.inputs.values import Values
 from kelly_cvx.learn import sequences
+from kelly_cvx.learn.persistence import refuse_persistence
 from kelly_cvx.model.constraints import Constraint
 from kelly_cvx.model.expectations import ratio
 from kelly_cvx.model.market import Market
 from kelly_cvx.model.statistics import Comparable, Conditional, Statistic
 from kelly_cvx.numerics import sparse
-from kelly_cvx.numerics.arrays import TINY, Array, check_entries
+from kelly_cvx.numerics.arrays import Array, check_entries
 from kelly_cvx.numerics.confidence import any_count, any_count_by_variance
 from kelly_cvx.numerics.matrices import dense
 
 MAX_INTERVALS = 2000
-_FALSE_ALARM = 5e-4  # the chance that independent rounds are refused as persistent
 
 
 def estimate(
@@ -115,7 +115,7 @@ def estimate(
             found.append((label, s, values[:, s, k], counted[:, s, k]))
 
     if state is None and axes.previous is None:
-        _refuse_persistence(named, counts, rounds)
+        refuse_persistence(named, counts, rounds)
 
     labels, states, by_outcome, masks = zip(*found, strict=True)
     value, mask = np.array(by_outcome), np.array(masks)
@@ -206,36 +206,6 @@ def estimate_dynamics(
     keys = tuple(as_keys(labels[name[0]].names) for name in names)
     held = confidence if chances.all() else 0.0
     return EstimatedTable(Labelled(chances, keys), names, lower, upper, held)
-
-
-def _refuse_persistence(
-    features: list[tuple[str, Array, Array]], counts: Array, rounds: dict[str, tuple[Array, int]]
-) -> None:
-    """Refuse a record in which a feature's surprise tends to repeat that of the round before.
-
-    If rounds are independent given their signals, the products of successive surprises have mean
-    zero, and their sum over the root of their sum of squares is about standard normal.
-    """
-    from scipy.special import ndtri  # slow to import, and most programs never need it
-
-    x, y, follows = rounds["x"][0], rounds["y"][0], rounds["t"][0][1:] > 0
-    plainly = -ndtri(_FALSE_ALARM / sum(values.shape[2] for _, values, _ in features))
-    for name, values, given in features:
-        weights = counts[..., None] * given
-        means = (weights * values).sum(axis=0) / np.maximum(weights.sum(axis=0), TINY)
-        # A mean is rounded, which must not give a feature that never varied the same surprise.
-        least = values.min(axis=0, where=weights > 0, initial=np.inf)
-        varied = ((values > least) & (weights > 0)).any(axis=0)
-        for surprises in np.moveaxis((values - means) * given * varied, 2, 0):
-            by_round = surprises[x, y]
-            products = (by_round[1:] * by_round[:-1])[follows]
-            if products.sum() > plainly * np.linalg.norm(products):
-                raise ModelError(
-                    f"in this record, feature {name} plainly depends on the round before, so "
-                    "intervals that take each round as a fresh draw would be too narrow. Give the "
-                    "market previous=, the outcome before its first round. If the rounds are "
-                    "independent and only listed out of order, say so with state='y'"
-                )
 
 
 def _risk_left(market: Market, confidence: Any) -> float:

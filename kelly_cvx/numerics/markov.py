@@ -11,7 +11,7 @@ Taksar and Heyman (1985). That never subtracts, and so keeps every entry to full
 
 import math
 from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal, localcontext
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
@@ -71,7 +71,7 @@ def discounted_shares(
     exits = np.full(len(start), 1 - discount)
     shares, _, error = expected_visits(discount * P, exits, start, estimate / (1 - discount))
     if error > _TOLERABLE_ERROR:
-        blocks = [[discount * P, exits[:, None]], [start[None], None]]
+        blocks: list[list[Any]] = [[discount * P, exits[:, None]], [start[None], None]]
         first, likely = np.append(start, 0.0), np.append(estimate, 0.0)
         restarting, own_error = long_run_shares(sparse.block_array(blocks).tocsr(), first, likely)
         if own_error * (2 - discount) < error:  # the state between two runs is left out

@@ -85,6 +85,15 @@ def slate(times, margin, seed):
     return lambda: kc.slate(law / law.sum(axis=1, keepdims=True), 1 / prices / (1 + margin))
 
 
+def slate_with_pushes(times, margin, seed):
+    rng = np.random.default_rng(seed)
+    prices = rng.dirichlet([7, 5, 5], 30 * times)
+    law = prices * np.exp(rng.normal(0, 0.08, prices.shape))
+    fair = [[[1 / win, (win + loss) / win], [0, 1], [0, 0]] for win, _, loss in prices]
+    payoffs = [kc.table(np.divide(returns, 1 + margin), "x asset") for returns in fair]
+    return lambda: kc.slate(law / law.sum(axis=1, keepdims=True), payoffs=payoffs)
+
+
 def fit(times, margin, seed):
     frame = season(3800 * times, seed, 0.4, margin)[0]
     return lambda: kc.fit(events_of(frame), FEATURES)
@@ -130,6 +139,7 @@ WITH_A_BOOK = {
     "the same with a cap": partial(kelly, max_stake=0.02),
     "the same with a drawdown limit": partial(kelly, drawdown=(0.7, 0.1)),
     "slate, 30 matches": slate,
+    "the same by payoffs, with pushes": slate_with_pushes,
     "implied_probabilities, 3,800 events": implied,
     "fit, 3,800 events": fit,
     "backtest, 380 events": backtest,

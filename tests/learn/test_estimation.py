@@ -203,7 +203,8 @@ def test_what_the_signal_explains_is_no_persistence():
         ys = streaks(500, 0.98, seed)
         xs = np.where(np.random.default_rng([seed, 1]).random(500) < 0.9, ys, 2)
         assert len(kc.estimate(market, lambda x: x, xs=xs, ys=ys)) == 2
-    assert kc.estimate(kc.Market(2, odds=2), lambda x: 0.7 - 0.6 * x, xs=[0] * 333)
+    for rounds in range(40, 60):  # nor is the rounding in the mean of a feature that never varied
+        assert kc.estimate(kc.Market(2, odds=2), lambda x: 0.1 + x, xs=[0] * rounds)
 
 
 @pytest.mark.parametrize("rounds", [2000, 5000, 100_000])

@@ -135,7 +135,7 @@ def test_a_slope_that_cannot_be_found_is_nan(monkeypatch):
 def test_a_refinement_that_earns_less_is_not_taken(monkeypatch):
     def spoilt(*arguments):
         better = refined(*arguments)
-        return better._replace(stakes=[stakes / 100 for stakes in better.stakes])
+        return better._replace(stakes=better.stakes / 100)
 
     monkeypatch.setattr("kelly_cvx.methods.staking.refined", spoilt)
     market = kc.Market(2, odds=[2, 1])

@@ -186,3 +186,15 @@ def test_half_a_slate(chances):
     assert (list(whole.binding), half.binding) == (["max_stake"], {})
     with pytest.raises(kc.ModelError, match=r"scaled by 0\.1.*min_stake"):
         kc.slate(chances, 2, min_stake=0.05).scaled(0.1)
+
+
+def test_an_event_without_an_edge_is_left_out_even_where_ruin_is_the_limit():
+    chances, odds = [[0.9, 0.1]] * 30 + [[0.95, 0.05]], [[2, 1]] * 30 + [[1, 15]]
+    borrowing, within_means = (kc.slate(chances, odds, leverage=most) for most in (2, 1))
+    close(borrowing.stakes, within_means.stakes, 1e-9)
+
+
+def test_hundreds_of_events_with_pushes():
+    slate = kc.slate([[0.45, 0.25, 0.3]] * 300, payoffs=PUSH)
+    close(slate.stakes, 1 / 300, 1e-9)
+    assert slate.certificate.gap < 1e-10
