@@ -32,20 +32,32 @@ def refuse_repeats(
     """Refuse past events that are listed twice. Those alike by chance differ in their results."""
     implied, columns = in_proportion(odds), set(range(source.frame.shape[1])) - {result}
     whole_rows = _alike(source.each(column, repr, rows) for column in columns)
-    # A column may name each row's file, so the prices are also tried alone. Within one group,
-    # events may well share their prices and their result.
+    # A column may name each row's file, so the prices are also tried alone. Events that share both
+    # prices and group may well share their result, and are left out of that.
     prices = _alike(odds.T)
-    _, one_a_group = np.unique(_alike([groups, prices]), return_index=True)
-    for events, kinds in ((np.arange(len(rows)), whole_rows), (one_a_group, prices[one_a_group])):
+    in_group = _alike([groups, prices])
+    lone = np.flatnonzero(np.bincount(in_group)[in_group] == 1)
+    for events, kinds in ((np.arange(len(rows)), whole_rows), (lone, prices[lone])):
         _, first, kind, sizes = np.unique(kinds, True, True, True)
         agree = np.bincount(kind, won[events] != won[events[first]][kind]) == 0
         chances = (implied[events[first]] ** sizes[:, None]).sum(axis=1)
         if _far_too_often(agree[sizes > 1], chances[sizes > 1], share=0.7):
             raise ModelError(
-                f"{(sizes - 1)[agree].sum():,} rows repeat the prices and the result of another, "
+                f"{(sizes - 1)[agree].sum():,} events repeat the prices and the result of another, "
                 "which would count their evidence twice. Is a file given twice? If they are "
                 "several bets on one match, give group= the match and a column that names the bet"
             )
+
+
+def by_price(odds: Array, won: Array) -> tuple[Array, Array]:
+    """Restate races with one outcome for each distinct price, whatever the runners' order."""
+    ranked, merged = np.sort(odds, axis=1), np.zeros(odds.shape)
+    is_new = ranked != np.roll(ranked, 1, axis=1)
+    first = np.maximum.accumulate(is_new * np.arange(odds.shape[1]), axis=1)
+    races = np.arange(len(odds))[:, None]
+    np.add.at(merged, (races, first), 1 / ranked)
+    with np.errstate(divide="ignore"):
+        return 1 / merged, (ranked < odds[races, won[:, None]]).sum(axis=1)
 
 
 def refuse_listed_twice(source: Source, rows: Array) -> None:

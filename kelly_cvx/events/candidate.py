@@ -5,6 +5,7 @@
 Events of one group may share their luck, as nine lines on one match do. The *design effect* is the
 variance of a group's total return over the sum of its events' variances: one if they are
 independent, and nine for nine copies of one bet. Dividing the stakes by it undoes the overlap.
+In a group of k bets with the correlation ρ it is 1 + (k - 1) ρ (Kish, 1965).
 
 Nothing here needs to be right for the guarantee to hold. A poor candidate just proves no edge.
 """
@@ -21,6 +22,7 @@ _MOST_STAKED = 0.5  # on one event, so that no early blunder can end the record
 _MOST_IN_A_GROUP = 0.9  # the bound needs a group to keep something even if every bet in it loses
 _PRIOR_SPREAD = 0.3  # of the log odds that a typical value of a feature adds
 _PRIOR_TRUST_SPREAD = 1.0
+_PRIOR_PAIRS = 10  # of bets that are copies, so that independence has to be shown
 _ODD = 10  # an event whose feature is over this many times the typical counts for less in the fit
 _MOST_TRUST = 1 - 1e-6  # so that an outcome that the model rules out keeps a finite likelihood
 
@@ -34,8 +36,8 @@ class Candidate:
     most: float = _MOST_STAKED
     """The greatest total stake on one event."""
     design_effect: float = 1.0
-    busiest: float = 1.0
-    """The most events that it would have backed in one past group."""
+    correlation: float = 1.0
+    """Between two bets of one group."""
 
     @classmethod
     def fitted(cls, offers: Offers, results: Array, groups: Array) -> "Candidate":
@@ -75,12 +77,15 @@ class Candidate:
         returns, staked = net_returns(stakes, offers.odds), stakes.sum(axis=1)
         earned = returns[np.arange(len(results)), results]
         surprises = earned - (self.law(offers) * returns).sum(axis=1)
-        of_groups = np.bincount(groups, surprises)
+        squares, backed = surprises**2 + TINY, np.bincount(groups, staked > 0)[groups]
+        products = np.square(np.bincount(groups, surprises)).sum() - squares.sum()
+        prior = _PRIOR_PAIRS * squares.sum() / max(np.count_nonzero(staked), 1) + TINY
+        if_copies = squares @ np.maximum(backed - 1, 0)
         return replace(
             self,
             most=float(staked.max(initial=0)),  # a typo might else give a stake beyond any seen
-            design_effect=max(float(of_groups @ of_groups / (surprises @ surprises + TINY)), 1.0),
-            busiest=float(np.bincount(groups, staked > 0).max(initial=1)),
+            design_effect=1 + max(float(products / (squares.sum() + TINY)), 0.0),
+            correlation=float(np.clip((products + prior) / (if_copies + prior), 0, 1)),
         )
 
     def law(self, offers: Offers) -> Array:
@@ -91,22 +96,18 @@ class Candidate:
         return np.asarray(law / law.sum(axis=1, keepdims=True))
 
     def stakes(self, offers: Offers, groups: Array, slates: Array) -> tuple[Array, Array]:
-        """Give each event's stakes and, as a column, the design effect that divided them.
+        """Give each event's stakes were it alone and, as a column, what must divide them.
 
         The events of one *slate* are staked at once. In the past, each group was a slate.
         """
-        stakes = self._alone(offers)
-        # Whatever a group's events share may be shared by all of a larger group.
-        backed = np.bincount(groups, stakes.any(axis=1))[groups, None]
-        design_effect = 1 + (self.design_effect - 1) * np.maximum(backed / self.busiest, 1)
-        stakes = stakes / design_effect
-        in_slate = np.bincount(slates, stakes.sum(axis=1))[slates]
-        return _capped(stakes, in_slate, _MOST_IN_A_GROUP), design_effect
+        alone = self._alone(offers)
+        backed = np.bincount(groups, alone.any(axis=1))[groups]
+        # A small group may be one match with all its lines, so it gets the record's effect too.
+        design_effect = np.maximum(1 + (backed - 1) * self.correlation, self.design_effect)
+        in_slate = np.bincount(slates, alone.sum(axis=1) / design_effect)[slates]
+        return alone, (design_effect * np.maximum(in_slate / _MOST_IN_A_GROUP, 1))[:, None]
 
     def _alone(self, offers: Offers) -> Array:
         stakes = kellys_stakes(self.law(offers), offers)
-        return _capped(stakes, stakes.sum(axis=1), self.most)
-
-
-def _capped(stakes: Array, totals: Array, most: float) -> Array:
-    return np.asarray(stakes * np.minimum(most / np.maximum(totals, TINY), 1)[:, None])
+        totals = np.maximum(stakes.sum(axis=1, keepdims=True), TINY)
+        return np.asarray(stakes * np.minimum(self.most / totals, 1))

@@ -103,13 +103,7 @@ class Events(Immutable, Printable):
         array([0, 1])
         """
         layout = Layout(copy.copy(odds), result, odds_format, commission, _labels(void), group)
-        events = cls._of(Source(frame), layout)
-        origin, settled = events.compiled, events.results != VOID
-        rows, prices, won = origin.rows[settled, 0], events.odds[settled], events.results[settled]
-        groups = origin.groups.numbers[settled] if origin.groups else rows
-        artefacts.refuse_winners_column(events.outcomes, prices, won)
-        artefacts.refuse_repeats(origin.source, rows, origin.result, groups, prices, won)
-        return events
+        return cls._of(Source(frame), layout)
 
     @classmethod
     def from_runners(
@@ -193,6 +187,12 @@ class Events(Immutable, Printable):
                 source, layout, records.rows, column, layout.groups(source, records.rows)
             ),
         )
+        origin, settled = events.compiled, events.results != VOID
+        firsts, odds, won = origin.rows[settled, 0], events.odds[settled], events.results[settled]
+        odds, won = (odds, won) if layout.outcomes else artefacts.by_price(odds, won)
+        artefacts.refuse_winners_column(layout.outcomes, odds, won)
+        groups = origin.groups.numbers[settled] if origin.groups else firsts
+        artefacts.refuse_repeats(source, firsts, column, groups, odds, won)
         if rows:
             warnings.warn(f"rows left out: {summary}. See events.skipped", stacklevel=3)
         return events

@@ -9,7 +9,7 @@ from kelly_cvx.events import cells
 from kelly_cvx.events.source import Source
 from kelly_cvx.numerics.arrays import Array
 
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d( |t|$)", re.IGNORECASE)
+_ISO_DATE = r"\d{4}-\d\d-\d\d(?:[ tT]|$)"
 # Months, weeks, quarters and seasons, which sort by their numbers.
 _PERIOD = re.compile(r"\d{4}([-/]|[- ]?[qw])\d+|\d{4}-\d\d-\d\d/.*", re.IGNORECASE)
 
@@ -33,8 +33,7 @@ class Groups(NamedTuple):
             keys = values
         elif all(map(_PERIOD.fullmatch, texts)):
             keys = texts.map(lambda text: tuple(map(int, re.findall(r"\d+", text))))
-        elif any(map(_ISO_DATE.match, texts)):
-            keys = pd.to_datetime(texts.str.upper(), format="ISO8601", utc=True, errors="coerce")
+        elif (keys := _iso_dates(texts)).notna().any():
             for i in np.flatnonzero(keys.isna())[:1]:
                 cause = "among dates it must be one too, written as 2024-01-31 or 2024-01-31 16:00"
                 raise source.error(rows[np.argmax(codes == i)], column, cause)
@@ -45,6 +44,13 @@ class Groups(NamedTuple):
         for row in rows[by_row != numbers[event]][:1]:
             raise source.error(row, column, "another runner of this event is in another group")
         return cls(numbers, timed)
+
+
+def _iso_dates(texts: Any) -> Any:
+    import pandas as pd
+
+    dated = texts.str.upper().where(texts.str.match(_ISO_DATE))
+    return pd.to_datetime(dated, format="ISO8601", utc=True, errors="coerce")
 
 
 def _present(value: Any) -> Any:

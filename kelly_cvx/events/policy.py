@@ -118,8 +118,8 @@ class Policy(Immutable, Printable):
         Parameters
         ----------
         frame : pandas.DataFrame
-            Laid out as the past events were. It needs no result. Without a column of groups, it is
-            all one group. A row that repeats another in every column is refused.
+            Laid out as the past events were. It needs no result. If it lacks their column of
+            groups, it is all one group. A row that repeats another in every column is refused.
         max_stake : number or mapping, optional
             A cap on each stake, or one for each outcome.
         leverage : float, default 1
@@ -143,7 +143,8 @@ class Policy(Immutable, Printable):
             offered = found.rows >= 0
             if layout.outcomes:
                 artefacts.refuse_listed_twice(source, found.rows[:, 0])
-            groups = at_once = np.zeros(len(found.rows), dtype=int)
+            at_once = np.zeros(len(found.rows), dtype=int)
+            groups = np.arange(len(at_once)) if layout.group is None else at_once
             if layout.group in source.frame and (read := layout.groups(source, found.rows)):
                 groups = read.numbers
             staked = together(self._rule.stakes(offers, groups, at_once), offers, at_once, limits)
@@ -163,6 +164,8 @@ class Policy(Immutable, Printable):
                 f"The record proves an edge {level}, and the policy stakes {self.shrinkage:.0%} of "
                 "what plain Kelly would."
             )
+        if self.edge > 0:
+            return f"No bet: the record proves an edge {level}, but too small to prove any growth."
         if self._rule.earned > 0:
             return f"No bet: the candidate has made money, but {level} that could be luck."
         return "No bet: on events that it had not seen, the candidate has made no money."

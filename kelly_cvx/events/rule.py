@@ -6,8 +6,9 @@
    and under any dependence within a group.
 3. The paper's problem, with the events as signals and the one constraint Σ E[r] >= M, gives θ.
 
-Alone, an event's best payout is then proportional to e^(θ r), in a new event as in a past one. Its
-stakes are divided by the design effect, as the candidate's are.
+The candidate divides the stakes that an event would get alone by some D >= 1, for the overlap in
+its group. So that event counts as 1 / D of a signal, with the return D r. Its best payout is then
+proportional to e^(θ D r), in a new event as in a past one, and those stakes too are divided by D.
 """
 
 from dataclasses import dataclass
@@ -53,8 +54,8 @@ class Rule:
 
     def stakes(self, offers: Offers, groups: Array, slates: Array) -> Array:
         """Give each event's stakes, in some numbered groups and slates of events."""
-        candidate, design_effect = self.candidate.stakes(offers, groups, slates)
-        return np.asarray(_following(candidate, design_effect, offers, self.theta) / design_effect)
+        alone, divisors = self.candidate.stakes(offers, groups, slates)
+        return np.asarray(_following(alone, offers, self.theta) / divisors)
 
     def plain_stakes(self, offers: Offers) -> Array:
         """Give Kelly's stakes on the model as it is or, with features, on the fitted law."""
@@ -62,15 +63,12 @@ class Rule:
         return kellys_stakes(law, offers)
 
 
-def _following(candidate: Array, design_effect: Array, offers: Offers, theta: float) -> Array:
-    """Give the stakes that pay in proportion to e^(θ r), before they are divided.
-
-    Once divided, they are never more than the candidate's.
-    """
+def _following(candidate: Array, offers: Offers, theta: float) -> Array:
+    """Give the stakes that pay in proportion to e^(θ return), held to the candidate's."""
     odds = np.where(candidate > 0, sizing_odds(offers), 1.0)
     per_cash = np.expm1(np.minimum(theta * candidate * odds, _GREATEST_EXPONENT)) / odds
     stakes = per_cash / (1 + per_cash.sum(axis=1, keepdims=True))
-    return np.asarray(np.minimum(stakes, design_effect * candidate))
+    return np.asarray(np.minimum(stakes, candidate))
 
 
 class Record:
@@ -95,10 +93,10 @@ class Record:
         """Fit a rule to so many events, which must be the whole of the first groups."""
         order = self.order[:count]
         offers, results = self.offers[order], self.results[order]
-        stakes, design_effect = self.walk_forward(count)
+        stakes, divisors = self.walk_forward(count)
         stakes[results == VOID] = 0  # refunded
         returns = net_returns(stakes, offers.odds)
-        by_group = np.bincount(self.groups[order], returns[np.arange(count), results])
+        by_group = np.bincount(self.groups[order], (returns / divisors)[np.arange(count), results])
         proved = least_expected_total(by_group, 1 - self.confidence)
         evidence = self._candidate(count), float(by_group.sum()), proved
         if proved <= 0:  # which is what the candidate earns if it has no edge
@@ -108,35 +106,33 @@ class Record:
         offers, stakes, returns = offers[backed], stakes[backed], returns[backed]
         # Only what the candidate backs can be backed, so no arbitrage counts as a sure profit.
         odds = np.where((stakes > 0) | np.isinf(offers.odds), offers.odds, 1.0)
-        market = Market(odds.shape[1], len(odds), odds=table(odds, "y x"), initial=1 / len(odds))
+        shares = 1 / divisors[backed]
+        initial = table(shares[:, 0] / shares.sum(), "y")
+        market = Market(odds.shape[1], len(odds), odds=table(odds, "y x"), initial=initial)
         mean_return = market.mean(table(returns, "y x"), name="the candidate's return")
-        solution = solve(Problem(market, mean_return >= proved / len(odds)))
+        solution = solve(Problem(market, mean_return >= proved / shares.sum()))
         theta = solution.multipliers[0]
         # A stake divided by D earns at least its log payout divided by D, since log is concave.
-        followed = _following(stakes, design_effect[backed], offers, theta)
-        log_payouts = np.log1p(net_returns(followed, odds)) / design_effect[backed]
-        guarantee = _guaranteed(
-            np.where(odds < np.inf, log_payouts, np.inf), returns, proved, theta
-        )
+        log_payouts = np.log1p(net_returns(_following(stakes, offers, theta), odds))
+        log_payouts = np.where(odds < np.inf, shares * log_payouts, np.inf)
+        guarantee = _guaranteed(log_payouts, shares * returns, proved, theta)
         return Rule(*evidence, theta, guarantee, solution) if guarantee > 0 else Rule(*evidence)
 
     def walk_forward(self, count: int) -> tuple[Array, Array]:
-        """Give the candidate's stakes and design effects. No refit depends on what comes later."""
+        """Give the candidate's stakes alone, and their divisors. No refit sees what comes later."""
         order = self.order[:count]
         groups, settled = self.groups[order], np.cumsum(self.results[order] != VOID)
-        stakes, design_effect = np.zeros(self.offers.odds[order].shape), np.ones((count, 1))
+        stakes, divisors = np.zeros(self.offers.odds[order].shape), np.ones((count, 1))
         done, due = 0, _FIRST_FIT
         while done < count:
             last = min(int(np.searchsorted(settled, due)), count - 1)
             coming = slice(done, int(np.searchsorted(groups, groups[last], side="right")))
             if done:
                 offers, own = self.offers[order[coming]], groups[coming] - groups[done]
-                stakes[coming], design_effect[coming] = self._candidate(done).stakes(
-                    offers, own, own
-                )
+                stakes[coming], divisors[coming] = self._candidate(done).stakes(offers, own, own)
             done, known = coming.stop, settled[coming.stop - 1]
             due = max(int(known * GROWTH_BETWEEN_FITS), known + _LEAST_STEP)
-        return stakes, design_effect
+        return stakes, divisors
 
     def _candidate(self, count: int) -> Candidate:
         if count not in self._candidates:

@@ -5,35 +5,47 @@ import numpy as np
 from kelly_cvx.errors import ModelError
 from kelly_cvx.numerics.arrays import TINY, Array
 
-_FALSE_ALARM = 5e-4  # the chance that independent rounds are refused as persistent
+_FALSE_ALARM = 5e-4  # about the chance that independent rounds are refused
+_WINDOWS = (1, 30)  # of earlier rounds: one shows streaks, and many show slow changes of regime
 
 
 def refuse_persistence(
     features: list[tuple[str, Array, Array]], counts: Array, rounds: dict[str, tuple[Array, int]]
 ) -> None:
-    """Refuse a record in which a feature's surprise tends to repeat that of the round before.
+    """Refuse a record in which a feature tends to be above its mean when it lately has been.
 
-    If rounds are independent given their signals, the products of successive surprises have mean
-    zero, and their sum over the root of their sum of squares is about standard normal. Each feature
-    has its name, its values and its condition, as (outcomes, signals, components).
+    Each feature has its name, its values and its condition, as (outcomes, signals, components).
     """
     from scipy.special import ndtri  # slow to import, and most programs never need it
 
-    x, y, follows = rounds["x"][0], rounds["y"][0], rounds["t"][0][1:] > 0
-    plainly = -ndtri(_FALSE_ALARM / sum(values.shape[2] for _, values, _ in features))
+    x, y, t = (rounds[axis][0] for axis in ("x", "y", "t"))
+    tests = len(_WINDOWS) * sum(values.shape[2] for _, values, _ in features)
+    plainly, later = ndtri(_FALSE_ALARM / tests) ** 2, np.flatnonzero(t > 0)
     for name, values, given in features:
         weights = counts[..., None] * given
         means = (weights * values).sum(axis=0) / np.maximum(weights.sum(axis=0), TINY)
-        # A mean is rounded, which must not give a feature that never varied the same surprise.
-        least = values.min(axis=0, where=weights > 0, initial=np.inf)
-        varied = ((values > least) & (weights > 0)).any(axis=0)
-        for surprises in np.moveaxis((values - means) * given * varied, 2, 0):
-            by_round = surprises[x, y]
-            products = (by_round[1:] * by_round[:-1])[follows]
-            if products.sum() > plainly * np.linalg.norm(products):
+        for surprises in np.moveaxis((values - means) * given, 2, 0):
+            so_far, is_high = np.append(0, surprises[x, y].cumsum()), surprises[x, y][later] > 0
+            were_high = (so_far[later] > so_far[later - t[later].clip(max=w)] for w in _WINDOWS)
+            if any(_deviance(is_high, was_high, y[later]) > plainly for was_high in were_high):
                 raise ModelError(
-                    f"in this record, feature {name} plainly depends on the round before, so "
+                    f"in this record, feature {name} plainly depends on the rounds before, so "
                     "intervals that take each round as a fresh draw would be too narrow. Give the "
                     "market previous=, the outcome before its first round. If the rounds are "
                     "independent and only listed out of order, say so with state='y'"
                 )
+
+
+def _deviance(first: Array, second: Array, strata: Array) -> float:
+    """Measure how much more often two things coincide than by chance, within each stratum.
+
+    This is Mantel and Haenszel's χ², one-sided, with Bennett's tail in place of the normal one,
+    which would be far too thin for rare events.
+    """
+    sizes = np.maximum(np.bincount(strata), 1)
+    p, q = (np.bincount(strata, marks) / sizes for marks in (first, second))
+    excess = max(float(np.count_nonzero(first & second) - sizes @ (p * q)), 0.0)
+    variance = sizes @ (p * (1 - p) * q * (1 - q))
+    if not variance:
+        return 0.0
+    return float(2 * ((variance + excess) * np.log1p(excess / variance) - excess))

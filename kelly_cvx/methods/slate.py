@@ -15,6 +15,7 @@ from kelly_cvx.inputs.distributions import SUM_TOLERANCE
 from kelly_cvx.inputs.labelled import Labelled, as_pandas, floats, refuse_nested_labels
 from kelly_cvx.inputs.labels import Labels
 from kelly_cvx.inputs.scalars import require
+from kelly_cvx.inputs.table import Table
 from kelly_cvx.methods.known import outcomes_of
 from kelly_cvx.model.laws import read_law
 from kelly_cvx.model.market import Market
@@ -40,8 +41,8 @@ def slate(
     Parameters
     ----------
     probabilities : array_like or DataFrame
-        A row for each event, which sums to one over its outcomes. Rows may differ in length, or be
-        padded with NaN. A single column is the chance of one bet on each event.
+        A row for each event, which sums to one over its outcomes. Rows may differ in length. With
+        odds they may be padded with NaN, and a single column is the chance of each event's bet.
     odds : array_like or DataFrame, optional
         Decimal odds in the same shape, or one row or number for all. Give 1 for an outcome that
         cannot be backed. Up to 3,000 can.
@@ -141,14 +142,19 @@ def _paired(probabilities: Any, payoffs: Any) -> dict[Any, tuple[Any, Any]]:
         rows = dict(enumerate(probabilities))
     else:
         rows = dict(probabilities) if isinstance(probabilities, Mapping) else {}
-    if not rows:
-        raise ModelError("probabilities must have a row for each event")
+    if not rows or any(map(np.isscalar, rows.values())):
+        raise ModelError("probabilities must have a row for each event: for one, write [[p, q]]")
     if isinstance(payoffs, Sequence) and len(payoffs) == len(rows):
         payoffs = dict(zip(rows, payoffs))
     elif not isinstance(payoffs, Sequence | Mapping):
         payoffs = dict.fromkeys(rows, payoffs)
     if not isinstance(payoffs, Mapping) or payoffs.keys() != rows.keys():
         raise ModelError(f"payoffs must have one table for each event: {listing(list(rows))}")
+    if not all(isinstance(own, Table) and "asset" in own.axes for own in payoffs.values()):
+        raise ModelError(
+            'payoffs must be a list with kc.table(R, "x asset") for each event, where R has a row '
+            "for each outcome and a column for each bet"
+        )
     return {label: (row, payoffs[label]) for label, row in rows.items()}
 
 

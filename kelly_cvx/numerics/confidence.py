@@ -9,7 +9,8 @@ from kelly_cvx.numerics.arrays import Array, finite_log
 _EDGE = 1e-15  # the likelihood ratio is not evaluated nearer than this to 0 or 1
 _BISECTIONS = 40
 _FRACTIONS = 0.8 ** np.arange(24)  # λ. The best is about 2.5 / sqrt(Σ r²)
-_STAKES_ON_A_MEAN = 0.9 * 0.6 ** np.arange(24)  # λ. The best is about 3.5 p / (σ sqrt(count))
+_STAKES_ON_A_MEAN = 0.99 * 0.6 ** np.arange(24)  # λ. The best is about 3.5 p / (σ sqrt(count))
+_LOG_SHARES = np.log(0.25 * 0.75 ** np.arange(24))  # most on the large λ that a wide range needs
 # The mixture's shares. A beta law's strength suits about ten times as many values.
 _JEFFREYS_SHARE, _SHARE_BY_STRENGTH = 0.1, {20: 0.6, 500: 0.2, 10_000: 0.1}
 
@@ -59,7 +60,7 @@ def any_count_by_variance(values: Array, counts: Array, risk: float) -> tuple[Ar
     """Bound each row's mean p, from how often each of its values z in [0, 1] was seen.
 
     Staking the share λ of wealth on z, at the price p, turns one into Π (1 + λ (z / p - 1)). If p
-    is the mean that is a martingale, and so is its average over λ. So a p at which it grows large
+    is the mean that is a martingale, and so is a mixture over λ. So a p at which it grows large
     is too low, and the less z varies, the sooner that shows. Staking on 1 - z gives the other end.
     """
     row, column = np.nonzero(counts)
@@ -71,7 +72,7 @@ def any_count_by_variance(values: Array, counts: Array, risk: float) -> tuple[Ar
             [np.bincount(row, times * np.log1p(stake * side), len(counts)) for side in returns]
             for stake in _STAKES_ON_A_MEAN
         ]
-        return np.asarray(np.logaddexp.reduce(by_stake) - np.log(len(by_stake)))
+        return np.asarray(np.logaddexp.reduce(by_stake + _LOG_SHARES[:, None, None]))
 
     mean = (values * counts).sum(axis=1) / np.maximum(counts.sum(axis=1), 1)
     return _within(mean, log_wealth, np.log(2 / risk))

@@ -39,6 +39,8 @@ class Visits(NamedTuple):
     total: float
     error: float
     """A bound on the sum of the errors, relative to the total."""
+    by_entry: bool = False
+    """Whether it also bounds each error, relative to that state's own visits."""
 
 
 def expected_visits(P: Sparse, exits: Array, start: Array, estimate: Array | None = None) -> Visits:
@@ -69,7 +71,8 @@ def discounted_shares(
     That view gives the better bound if the chain mixes in far fewer rounds than the discount spans.
     """
     exits = np.full(len(start), 1 - discount)
-    shares, _, error = expected_visits(discount * P, exits, start, estimate / (1 - discount))
+    visits = expected_visits(discount * P, exits, start, estimate / (1 - discount))
+    shares, error = visits.shares, visits.error
     if error > _TOLERABLE_ERROR:
         blocks: list[list[Any]] = [[discount * P, exits[:, None]], [start[None], None]]
         first, likely = np.append(start, 0.0), np.append(estimate, 0.0)
@@ -98,7 +101,7 @@ def long_run_shares(P: Sparse, start: Array, estimate: Array) -> tuple[Array, fl
         before = expected_visits(leaving[:, transient], leaving @ ~transient, start[transient])
         absorbed = before.shares @ leaving * ~transient
         arriving += start[transient].sum() * absorbed / max(absorbed.sum(), TINY)
-        error = 2 * before.error * min(before.total, 1 / EPSILON)
+        error = 2 * before.error * (1 if before.by_entry else min(before.total, 1 / EPSILON))
 
     shares = np.zeros(len(start))
     weights = np.bincount(classes, arriving, count) / max(arriving.sum(), TINY)
@@ -152,7 +155,8 @@ def _eliminated(P: Sparse, exits: Array, start: Array, most_work: float) -> Visi
             shares, total = (visits / visits.sum()).astype(float), visits.sum()
     if not np.isfinite(shares).all():  # some state cannot leave
         return None
-    return Visits(shares[np.argsort(order)], max(float(total), TINY), len(start) * EPSILON)
+    error = len(start) * EPSILON
+    return Visits(shares[np.argsort(order)], max(float(total), TINY), error, by_entry=True)
 
 
 def _grassmann_taksar_heyman(reach: int, band: Array, exits: Array, start: Array) -> Array:

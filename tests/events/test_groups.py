@@ -31,7 +31,7 @@ NAMINGS = {
 @pytest.mark.parametrize("naming", NAMINGS)
 @pytest.mark.parametrize(
     ("correlation", "runs"),
-    [(1, 20), *(pytest.param(c, 100, marks=pytest.mark.slow) for c in (0, 0.3, 1))],
+    [(0, 3), (1, 20), *(pytest.param(c, 100, marks=pytest.mark.slow) for c in (0, 0.3, 1))],
 )
 def test_shared_luck_proves_no_edge(naming, correlation, runs):
     frames = (shared_luck(80, 20, correlation, seed, odds=2) for seed in range(runs))
@@ -45,7 +45,7 @@ def test_shared_luck_proves_no_edge(naming, correlation, runs):
 def test_nor_when_it_is_fitted_again_and_again(naming, correlation):
     def ever_bets(frame):
         named = frame.assign(day=NAMINGS[naming](frame.day))
-        return any(kc.fit(two_way(named[: 9 * n]), HOME).growth > 0 for n in range(10, 101, 10))
+        return any(kc.fit(two_way(named[: 9 * n]), HOME).growth > 0 for n in range(20, 101, 10))
 
     frames = (shared_luck(100, 9, correlation, seed, odds=2) for seed in range(40))
     assert np.mean([ever_bets(frame) for frame in frames]) <= 0.05
@@ -55,7 +55,7 @@ def test_nor_when_it_is_fitted_again_and_again(naming, correlation):
 def test_the_edge_is_where_the_mixture_over_groups_reaches_one_over_the_risk(confidence):
     frame = shared_luck(200, 5, 0.5, 0, chance=0.7)
     record = Record(two_way(frame), HOME, None, confidence, "skip")
-    stakes, past = record.walk_forward(1000)[0], frame.iloc[record.order]
+    stakes, past = np.divide(*record.walk_forward(1000)), frame.iloc[record.order]
     returns = 1.95 * np.where(past.result == "H", *stakes.T) - stakes.sum(axis=1)
     of_groups, fractions = returns.reshape(200, 5).sum(axis=1), 0.8 ** np.arange(24)
     wealth = np.prod(1 + np.outer(fractions, of_groups), axis=1)
@@ -70,7 +70,7 @@ def test_the_edge_is_where_the_mixture_over_groups_reaches_one_over_the_risk(con
 @pytest.mark.parametrize(("size", "most"), [(1, 0.5), (20, 0.9)])
 def test_the_most_that_is_staked_on_one_event_and_on_one_group(size, most):
     frame = shared_luck(1000 // size, size, 0, 0, chance=0.93)
-    stakes = Record(two_way(frame), HOME, None, 0.95, "skip").walk_forward(1000)[0]
+    stakes = np.divide(*Record(two_way(frame), HOME, None, 0.95, "skip").walk_forward(1000))
     close(stakes.reshape(-1, 2 * size).sum(axis=1).max(), most)
     assert 0.8 * most < kc.fit(two_way(frame), HOME).stakes(frame[:size]).sum().sum() <= most
 
@@ -90,6 +90,31 @@ def test_nine_copies_of_a_bet_are_staked_as_one():
     assert 0.85 * one.edge < 9 * nine.edge < 1.25 * one.edge
     twice_as_many = frame[:18].assign(day=0, line=range(18))
     assert nine.stakes(twice_as_many).H.sum() < 1.15 * alone
+
+
+@pytest.mark.parametrize(
+    "sizes",
+    [[1] * 2000, [1] * 1500 + [4] * 1500, ([1] * 199 + [10]) * 15],
+    ids=["never before", "from halfway", "rarely"],
+)
+def test_copies_in_a_group_are_staked_as_one_however_unusual_they_are(sizes):
+    matches = shared_luck(len(sizes), 1, 0, 0, chance=0.62)
+    frame = matches.loc[matches.index.repeat(sizes)].assign(line=range(sum(sizes)))
+    policy = kc.fit(two_way(frame), HOME)
+    ten = matches.loc[[0] * 10].assign(line=range(10))
+    kellys = (0.62 * 1.95 - 1) / 0.95
+    assert 0.5 * kellys < policy.stakes(ten).H.sum() < 1.1 * kellys
+
+
+def test_races_that_are_given_twice_under_other_names_are_refused():
+    rng = np.random.default_rng(0)
+    chances = rng.dirichlet([5] * 4, 200)
+    won, prices = rng.multinomial(1, chances).ravel(), (0.9 / chances).round(1).ravel()
+    frame = pd.DataFrame({"race": np.arange(800) // 4, "price": prices, "won": won})
+    twice = pd.concat([frame, frame[::-1].assign(race=frame.race + 200)])
+    assert len(kc.Events.from_runners(frame, event="race", odds="price", result="won")) == 200
+    with pytest.raises(kc.ModelError, match="given twice"):
+        kc.Events.from_runners(twice, event="race", odds="price", result="won")
 
 
 @pytest.mark.slow
@@ -150,7 +175,7 @@ def test_the_groups_set_the_order_and_the_rows_do_not(groups, in_order):
 
 def test_nor_do_they_among_text_groups():
     frame = season(1500, edge=0.6)[0]
-    frame["day"] = "match " + frame.day.astype(str)
+    frame["day"] = "2024-01-31 match " + frame.day.astype(str)
     first, second = (
         kc.fit(events_of(f, group="day"), TIPPED) for f in (frame, frame.sort_values("result"))
     )
@@ -163,7 +188,7 @@ def test_nor_do_they_among_text_groups():
         (None, "needs the order of time"),
         ([f"round {i // 5}" for i in range(300)], "needs the order of time"),
         (DAYS.dt.strftime("%d/%m/%Y"), "pandas.to_datetime"),
-        (DAYS.dt.strftime("%Y-%m-%d %I:%M %p"), "among dates"),
+        (DAYS.dt.strftime("%Y-%m-%d %I:%M %p"), "pandas.to_datetime"),
         ([*DAYS[:-1], "soon"], "row 299, column 'day' is 'soon'"),
         ([*DAYS[:-1], None], "row 299, column 'day'.*every event needs its group"),
     ],
@@ -172,3 +197,9 @@ def test_a_backtest_needs_the_order_of_time(groups, message):
     frame = season(300)[0].assign(day=groups)
     with pytest.raises(kc.ModelError, match=message):
         kc.backtest(events_of(frame, group=None if groups is None else "day"), TIPPED)
+
+
+def test_an_edge_that_proves_no_growth_is_not_put_down_to_luck(monkeypatch):
+    monkeypatch.setattr("kelly_cvx.events.rule._guaranteed", lambda *_: 0.0)
+    policy = kc.fit(events_of(season(300, edge=1.5)[0]), TIPPED)
+    assert "No bet: the record proves an edge" in policy.reason

@@ -112,11 +112,11 @@ def test_the_guarantee_is_that_of_the_stakes_really_placed(scale):
     frame[list(ODDS.values())] *= scale
     record = Record(events_of(frame), FEATURES, None, 0.95, "stake")
     rule, offers = record.rule(900), record.offers[record.order]
-    candidate, design_effect = record.walk_forward(900)
+    candidate, _ = record.walk_forward(900)
     market = kc.Market(3, 900, odds=kc.table(offers.odds, "y x"), initial=1 / 900)
     returns = candidate * offers.odds - candidate.sum(axis=1, keepdims=True)
     problem = kc.Problem(market, market.mean(kc.table(returns, "y x")) >= rule.proved / 900)
-    placed = _following(candidate, design_effect, offers, rule.theta) / design_effect
+    placed = _following(candidate, offers, rule.theta)
     worst = kc.worst_case(problem, kc.table(placed, "y x"))
     assert 0.97 * worst.growth < rule.guarantee / 900 <= worst.growth + 1e-12
 

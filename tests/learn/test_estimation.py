@@ -212,7 +212,7 @@ def test_an_interval_adapts_to_the_variance(rounds):
     returns = np.linspace(-0.12, 0.12, 97)
     drawn = 0.008 * np.random.default_rng(0).standard_t(4, rounds)
     xs = np.abs(drawn[:, None] - returns).argmin(axis=1)
-    (known,) = kc.estimate(kc.Market(97, odds=97), lambda x: returns[x], xs=xs)
+    (known,) = kc.estimate(kc.Market(97, odds=97), lambda x: returns[x], xs=xs, state="y")
     of_a_fixed_sample = 2 * 1.96 * returns[xs].std() / np.sqrt(rounds)
     assert 1.2 < (known.upper[0] - known.lower[0]) / of_a_fixed_sample < 2.05
 
@@ -221,9 +221,13 @@ def test_its_ends_are_where_a_gambler_reaches_two_over_the_risk():
     values, counts = np.array([0, 0.2, 1]), np.array([30, 60, 10])
     xs = np.repeat([0, 1, 2], counts)
     (known,) = kc.estimate(kc.Market(3, odds=3), lambda x: values[x], xs=xs, state="y")
-    stakes = 0.9 * 0.6 ** np.arange(24)[:, None]
+    stakes = 0.99 * 0.6 ** np.arange(24)[:, None]
     for payout in (values / known.lower[0], (1 - values) / (1 - known.upper[0])):
-        close(np.prod((1 + stakes * (payout - 1)) ** counts, axis=1).mean(), 40, 1e-6)
+        close(
+            np.prod((1 + stakes * (payout - 1)) ** counts, axis=1) @ (0.75 ** np.arange(24) / 4),
+            40,
+            1e-6,
+        )
 
 
 def test_ruling_out_what_was_never_seen_has_no_confidence():
@@ -234,3 +238,13 @@ def test_ruling_out_what_was_never_seen_has_no_confidence():
     assert (seen.confidence, unseen.confidence) == (0.995, 0)
     notes = " ".join(kc.solve(kc.Problem(kc.Market(1, 2, 2, 1.5, unseen, [1, 0]))).notes)
     assert "with no confidence" in notes
+
+
+def test_a_streak_of_a_rare_outcome_and_a_change_of_regime_persist_too():
+    chances = np.repeat([0.35, 0.65] * 5, 100)
+    for xs in (
+        [0] * 100 + [1] * 10 + [0] * 90,
+        1 * (np.random.default_rng(0).random(1000) < chances),
+    ):
+        with pytest.raises(kc.ModelError, match="previous="):
+            kc.estimate(kc.Market(2, odds=2), lambda x: x, xs=xs)
