@@ -256,7 +256,7 @@ def changed(rng, value):
 def test_no_change_to_a_proof_gives_a_traceback_or_a_false_bound(seed, tmp_path):
     rng, proof = random.Random(seed), kc.prove(rational_problem(3 * seed), 12)
     proof.save(tmp_path / "proof.json")
-    content, accepted = (tmp_path / "proof.json").read_bytes(), 0
+    content = (tmp_path / "proof.json").read_bytes()
     original, nudge = json.loads(content), Fraction(1, 10**17)
     for _ in range(120):
         file, part = copy.deepcopy(original), rng.choice(["problem", "witnesses", "witnesses"])
@@ -274,8 +274,8 @@ def test_no_change_to_a_proof_gives_a_traceback_or_a_false_bound(seed, tmp_path)
         except verify.NotProvedError:
             continue
         assert (lower, upper) == (-99, 99)
-        accepted += 1
-    assert accepted
+    # So it is the changes that are rejected, and not the way that the file is written again.
+    assert verify.verify(json.dumps(original | {"lower": "-99", "upper": "99"}).encode())
     for _ in range(40):
         cut = rng.randrange(len(content) - 1)
         with pytest.raises(verify.NotProvedError):
