@@ -119,7 +119,7 @@ class Layout:
         place = np.full(len(prices), float(_LOST))
         if result is not None:
             place = self._places(source, result)
-        elif self.result in source.frame:
+        elif source.has(self.result):
             marked = self._places(source, source.find(self.result, "result"))
             place[marked == _WITHDRAWN] = _WITHDRAWN
         # A runner with neither a price nor a place never ran. One that ran unpriced could have won.

@@ -145,7 +145,7 @@ class Policy(Immutable, Printable):
                 artefacts.refuse_listed_twice(source, found.rows[:, 0])
             at_once = np.zeros(len(found.rows), dtype=int)
             groups = np.arange(len(at_once)) if layout.group is None else at_once
-            if layout.group in source.frame and (read := layout.groups(source, found.rows)):
+            if source.has(layout.group) and (read := layout.groups(source, found.rows)):
                 groups = read.numbers
             staked = together(self._rule.stakes(offers, groups, at_once), offers, at_once, limits)
             stakes[found.rows[offered], np.nonzero(offered)[1] % stakes.shape[1]] = staked[offered]

@@ -29,6 +29,10 @@ class Source:
         """Find a column's position."""
         return cells.find_column(list(self.frame.columns), name, argument)
 
+    def has(self, name: Any) -> bool:
+        """Tell whether there is a column of that name, in any spelling that ``find`` takes."""
+        return cells.key(cells.plain(name)) in map(cells.key, map(cells.plain, self.frame.columns))
+
     def read(
         self,
         column: int,

@@ -25,7 +25,8 @@ def refuse_persistence(
         weights = counts[..., None] * given
         means = (weights * values).sum(axis=0) / np.maximum(weights.sum(axis=0), TINY)
         for surprises in np.moveaxis((values - means) * given, 2, 0):
-            so_far, is_high = np.append(0, surprises[x, y].cumsum()), surprises[x, y][later] > 0
+            by_round = surprises[x, y]
+            so_far, is_high = np.append(0, by_round.cumsum()), by_round[later] > 0
             were_high = (so_far[later] > so_far[later - t[later].clip(max=w)] for w in _WINDOWS)
             if any(_deviance(is_high, was_high, y[later]) > plainly for was_high in were_high):
                 raise ModelError(

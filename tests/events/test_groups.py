@@ -88,6 +88,8 @@ def test_nine_copies_of_a_bet_are_staked_as_one():
     assert 0.85 * alone < nine.stakes(frame[:9]).H.sum() < 1.05 * alone
     assert 0.7 * one.growth < 9 * nine.growth < 1.25 * one.growth
     assert 0.85 * one.edge < 9 * nine.edge < 1.25 * one.edge
+    two_matches = frame[:18]
+    close(nine.stakes(two_matches.rename(columns={"day": " Day"})), nine.stakes(two_matches))
     twice_as_many = frame[:18].assign(day=0, line=range(18))
     assert nine.stakes(twice_as_many).H.sum() < 1.15 * alone
 

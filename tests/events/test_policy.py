@@ -291,4 +291,5 @@ def test_a_model_for_runners():
     assert not policy.stakes(last.assign(price=last.price.mask(last.p == last.p.min()))).any()
     withdrawn = last.assign(won=np.where(last.p == last.p.min(), "NR", None))
     close(policy.stakes(withdrawn).sum(), policy.stakes(last.drop(last.p.idxmin())).sum())
+    close(policy.stakes(withdrawn.rename(columns={"won": "Won"})), policy.stakes(withdrawn))
     assert "The model is blank in 1 events" in str(policy)
